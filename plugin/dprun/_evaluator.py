@@ -1,0 +1,132 @@
+"""Takes a structure through the neighbour list and an engine, for DeepPot and DP alike."""
+
+import os
+import sys
+import threading
+import warnings
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._errors import DprunError, DprunWarning, InputError, OverlapError
+from ._inputs import parameter_array
+from ._options import resolve_options
+from .engines.choice import open_engine
+from .engines.interface import Result, System
+from .formats import ModelFile
+from .model.info import Array
+from .neighbours.halo import Halo, complete_cell
+from .neighbours.lists import Overflow
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    positions: Array
+    cell: Array
+    pbc: Array
+    types: Array
+    parameters: dict[str, Any]
+    """fparam, aparam and charge_spin, each None if the model does not take it."""
+
+
+@cache
+def _print_once(line: str) -> None:
+    print(line, file=sys.stderr)
+
+
+class Evaluator:
+    def __init__(
+        self, path: str | os.PathLike[str], head: str | None, given: dict[str, Any]
+    ) -> None:
+        options = resolve_options(given)
+        file = ModelFile(path)
+        self.path = file.path
+        self.engine = open_engine(file, options, head)
+        self.info = self.engine.info
+        self._lock = threading.Lock()
+        self._halo: Halo | None = None
+        self._has_warned = False
+        if options.engine == "auto":
+            _print_once(f"dprun: {file.path.name}: {self.engine.summary}")
+
+    def parameters(
+        self,
+        n_frames: int,
+        n_atoms: int,
+        fparam: ArrayLike | None,
+        aparam: ArrayLike | None,
+        charge_spin: ArrayLike | None,
+    ) -> list[dict[str, Any]]:
+        """The parameters of each frame, checked and with the model's defaults filled in."""
+        info = self.info
+        arrays = {
+            "fparam": parameter_array(
+                fparam, "fparam", (n_frames, info.n_fparam), info.default_fparam
+            ),
+            "aparam": parameter_array(aparam, "aparam", (n_frames, n_atoms, info.n_aparam)),
+            "charge_spin": parameter_array(
+                charge_spin, "charge_spin", (n_frames, info.n_charge_spin), info.default_charge_spin
+            ),
+        }
+        return [
+            {name: None if array is None else array[k] for name, array in arrays.items()}
+            for k in range(n_frames)
+        ]
+
+    def evaluate(self, frame: Frame, per_atom: bool, skin: float = 0.0) -> Result:
+        """A result with a row for each atom. With a skin, the list is kept for the next call."""
+        if not (finite := np.isfinite(frame.positions).all(axis=1)).all():
+            atom = finite.argmin()
+            raise InputError(
+                f"atom {atom} must have a finite position, got {frame.positions[atom]}"
+            )
+        cell = complete_cell(frame.cell, frame.pbc)
+        with self._lock:
+            halo = self._halo if skin else None
+            if halo is None or not halo.is_valid_for(frame.positions, cell, frame.pbc):
+                halo = Halo(frame.positions, cell, frame.pbc, self.info.cutoffs[0], skin)
+            if skin:
+                self._halo = halo
+            system = System(
+                positions=halo.extend(frame.positions, cell),
+                types=frame.types[halo.owners],
+                n_local=len(frame.types),
+                neighbours=halo.neighbours,
+                owners=halo.owners,
+                per_atom=per_atom,
+                **frame.parameters,
+            )
+            try:
+                result = self.engine.evaluate(system)
+            except OverlapError as error:
+                raise OverlapError(*(int(halo.owners[atom]) for atom in error.args)) from None
+
+        forces = halo.fold(result.forces)
+        if not (finite := np.isfinite(forces).all(axis=1)).all():
+            raise DprunError(
+                f"the model gives a force that is not finite on atom {finite.argmin()}"
+            )
+        if not np.isfinite(result.energy):
+            raise DprunError("the model gives an energy that is not finite")
+        if result.overflow:
+            self._warn_once(result.overflow)
+        virials = result.atom_virial
+        atom_virial = halo.fold(virials) if per_atom and virials is not None else None
+        return replace(result, forces=forces, atom_virial=atom_virial)
+
+    def _warn_once(self, overflow: Overflow) -> None:
+        if self._has_warned:
+            return
+        self._has_warned = True
+        names = self.info.type_map
+        kind = f" of type {names[overflow.type] if names else overflow.type}"
+        warnings.warn(
+            f"an atom has {overflow.count} neighbours{kind if overflow.type >= 0 else ''} within "
+            f"the cutoff, but the model's sel allows {overflow.limit}. The nearest are kept, as in "
+            "DeePMD-kit, so the energy is not smooth there.",
+            DprunWarning,
+            stacklevel=4,
+        )

@@ -1,0 +1,1 @@
+"""The engines, which turn positions and a neighbour list into energy, forces and virial."""

@@ -1,0 +1,31 @@
+"""The fused CPU engine, which lives in the C++ library."""
+
+from .. import _native
+from ..model.description import Description
+from ..neighbours.lists import Overflow
+from .handover import fused_handover
+from .interface import Result, System
+
+
+class FusedEngine:
+    name = "fused"
+    device = "cpu"
+
+    def __init__(self, model: Description, precision: str, threads: int) -> None:
+        self.info = model.info
+        self.precision = precision
+        self._engine = _native.Engine(fused_handover(model, precision, threads))
+        self.summary = self._engine.summary
+
+    def evaluate(self, system: System) -> Result:
+        energy, forces, virial, atom_energy, atom_virial, overflow = self._engine.evaluate(
+            system.positions,
+            system.types,
+            system.neighbours.offsets,
+            system.neighbours.indices,
+            system.fparam,
+            system.aparam,
+            system.per_atom,
+        )
+        worst = Overflow(*overflow) if overflow[1] else None
+        return Result(energy, forces, virial, atom_energy, atom_virial, worst)

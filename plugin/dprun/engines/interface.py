@@ -1,0 +1,66 @@
+"""The one interface of all engines. include/dprun.h is its counterpart in C."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from ..model.info import Array, ModelInfo
+from ..neighbours.lists import NeighbourList, Overflow
+
+
+class Exchange(Protocol):
+    """Moves float64 rows [atoms, width] between owners and their ghosts, in place.
+
+    Both methods are collective: every rank calls them in the same order, even one with no atoms.
+    """
+
+    def forward(self, values: Array) -> None:
+        """Copies each owner's row to its ghosts."""
+
+    def reverse(self, values: Array) -> None:
+        """Adds each ghost's row to its owner's, and leaves the ghosts' rows undefined."""
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """Local atoms and then ghosts, in Å. The front end has checked it against the model."""
+
+    positions: Array
+    types: Array
+    """-1 for an atom that the model must not see."""
+    n_local: int
+    neighbours: NeighbourList
+    owners: Array | None = None
+    """The local atom of which each atom is an image. Message passing needs this or `exchange`."""
+    exchange: Exchange | None = None
+    fparam: Array | None = None
+    aparam: Array | None = None
+    """A row for each local atom."""
+    charge_spin: Array | None = None
+    per_atom: bool = False
+    """Whether the energy and the virial are also wanted atom by atom."""
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """In eV and Å, as float64. Forces and per-atom virials have rows for the ghosts too."""
+
+    energy: float
+    forces: Array
+    virial: Array
+    """Flattened: element 3a + b is force component a times position component b."""
+    atom_energy: Array | None = None
+    atom_virial: Array | None = None
+    overflow: Overflow | None = None
+
+
+class Engine(Protocol):
+    """An engine serves one call at a time."""
+
+    info: ModelInfo
+    name: str
+    device: str
+    precision: str
+    summary: str
+    """One line for a log: engine, device, precision and threads."""
+
+    def evaluate(self, system: System) -> Result: ...

@@ -1,0 +1,67 @@
+"""A model file of any format, and the way from it to a description."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .._errors import CannotLiftError, DamagedModelError, DprunError, InputError
+from ..model.description import Description
+from .detect import Format, detect
+
+if TYPE_CHECKING:
+    from .graphdef import Graph
+
+
+class ModelFile:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"the model must be the path of a file, got {type(path).__name__}")
+        self.path = Path(os.path.expanduser(path)).absolute()
+        self.format = detect(self.path)
+
+    @cached_property
+    def graph(self) -> "Graph":
+        from .graphdef import Graph
+
+        with self.reading():
+            return Graph(self.path.read_bytes())
+
+    def lift(self) -> Description:
+        """The file's description. Raises CannotLiftError if it has something that none holds."""
+        # Each reader is imported when it is needed, since their libraries are slow to import.
+        with self.reading():
+            if self.format is Format.GRAPH:
+                from .graph_lift import lift_graph
+
+                return lift_graph(self.graph)
+
+            from . import serialised, storage, torchscript
+
+            if self.format is Format.TORCHSCRIPT:
+                return serialised.lift_serialised(torchscript.read_serialised(self.path))
+            if self.format is Format.HDF5:
+                return serialised.lift_serialised(storage.read_hdf5(self.path))
+            if self.format is Format.YAML:
+                return serialised.lift_serialised(storage.read_yaml(self.path))
+            if self.format is Format.CHECKPOINT:
+                raise CannotLiftError("it is a training checkpoint; run `dp --pt freeze` first")
+            raise CannotLiftError(f"it is a {self.format.value}")
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Blames on the file whatever goes wrong in a parser, which bad bytes can make anything."""
+        try:
+            yield
+        except (CannotLiftError, MemoryError):
+            raise
+        except Exception as error:
+            if isinstance(error, DprunError) and not isinstance(error, DamagedModelError):
+                raise
+            cause = error if isinstance(error, DprunError) else f"{type(error).__name__}: {error}"
+            raise DprunError(
+                f"{self.path} is a {self.format.value} file, but is truncated, damaged or not "
+                f"from DeePMD-kit ({cause})"
+            ) from error

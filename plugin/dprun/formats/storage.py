@@ -1,0 +1,37 @@
+"""Reads a serialised model, a tree of dictionaries, lists and arrays, from HDF5 or YAML."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+def _with_arrays(tree: Any, load: Callable[[Any], Any], in_variables: bool = False) -> Any:
+    """Replaces what stands for an array, anywhere under an "@variables" key, by load(it)."""
+    if isinstance(tree, dict) and tree.get("@class") == "np.ndarray":
+        return np.array(tree["value"], dtype=tree["dtype"])
+    if isinstance(tree, dict):
+        return {
+            k: _with_arrays(v, load, in_variables or k == "@variables") for k, v in tree.items()
+        }
+    if isinstance(tree, list):
+        return [_with_arrays(item, load, in_variables) for item in tree]
+    return load(tree) if in_variables and tree is not None else tree
+
+
+def read_hdf5(path: Path) -> Any:
+    import h5py
+
+    # Locking fails on some cluster file systems, and a reader has no use for it.
+    with h5py.File(path, "r", locking=False) as file:
+        model = json.loads(file.attrs["json"])["model"]
+        return _with_arrays(model, lambda name: np.asarray(file[name]))
+
+
+def read_yaml(path: Path) -> Any:
+    import yaml
+
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    return _with_arrays(yaml.load(path.read_bytes(), loader)["model"], np.asarray)

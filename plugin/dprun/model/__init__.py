@@ -1,0 +1,1 @@
+"""What a model is, whichever file it came from."""

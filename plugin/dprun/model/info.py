@@ -1,0 +1,37 @@
+"""What a front end needs to know about any model, lifted or not."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which neighbours of an atom get one of the model's slots."""
+
+    rcut: float
+    sel: tuple[int, ...]
+    """The slots for each type; the nearest neighbours fill them."""
+    nearest_overall_first: bool
+    """Whether only the nearest sum(sel) neighbours of any type compete for the slots."""
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    n_types: int
+    type_map: tuple[str, ...]
+    """Empty if the file names no elements."""
+    cutoffs: tuple[float, ...]
+    """Largest first."""
+    interface_precision: str
+    network_precision: str
+    n_fparam: int = 0
+    n_aparam: int = 0
+    n_charge_spin: int = 0
+    default_fparam: tuple[float, ...] | None = None
+    default_charge_spin: tuple[float, ...] | None = None
+    message_width: int = 0
+    """The most values per atom that the model passes to ghosts at once."""

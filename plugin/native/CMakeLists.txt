@@ -1,0 +1,42 @@
+find_package(Threads REQUIRED)
+find_package(pybind11 CONFIG REQUIRED)
+
+add_library(dprun SHARED
+  src/api.cpp
+  src/descriptor.cpp
+  src/embedding.cpp
+  src/engine.cpp
+  src/fitting.cpp
+  src/fused.cpp
+  src/isa.cpp
+  src/model.cpp
+  src/neighbours.cpp
+  src/reader_process.cpp
+  src/table.cpp
+  src/thread_pool.cpp)
+target_include_directories(dprun PUBLIC include)
+target_compile_definitions(dprun PRIVATE DPRUN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(dprun PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+# Compiles the kernels once more, for vectors of `bytes` bytes and with the flags that follow.
+function(add_kernels name bytes)
+  add_library(kernels_${name} OBJECT src/kernels/kernels.cpp)
+  target_compile_definitions(kernels_${name} PRIVATE
+    DPRUN_KERNEL_SET=kernels_${name} DPRUN_VECTOR_BYTES=${bytes})
+  # No vector crosses a call, so the compiler's notes on how they are passed do not apply.
+  target_compile_options(kernels_${name} PRIVATE
+    -ffp-contract=fast -fno-math-errno -Wno-psabi ${ARGN})
+  target_link_libraries(dprun PRIVATE kernels_${name})
+endfunction()
+
+add_kernels(portable 16)
+add_kernels(portable512 64)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_kernels(avx2 32 -mavx2 -mfma)
+  add_kernels(avx512 64 -mavx512f -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
+endif()
+
+pybind11_add_module(_native NO_EXTRAS module.cpp)
+target_link_libraries(_native PRIVATE dprun)
+
+install(TARGETS dprun _native LIBRARY DESTINATION dprun)

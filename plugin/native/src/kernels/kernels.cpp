@@ -1,0 +1,22 @@
+// One instruction set's table of kernels, under the name DPRUN_KERNEL_SET.
+#include "kernels.h"
+
+#include "edges.h"
+#include "layers.h"
+#include "pieces.h"
+#include "products.h"
+
+namespace dprun {
+namespace {
+
+template <class T>
+constexpr Kernels<T> kKernels = {kLanes<T>,       kTile<T>,           kPanel,        multiply<T>,
+                                 activate<T>,     deactivate<T>,      measure<T>,    add_moments<T>,
+                                 apply_pieces<T>, reverse_pieces<T>,  add_forces<T>, transpose<T>,
+                                 products<T>,     reverse_products<T>};
+
+}  // namespace
+
+extern const KernelSet DPRUN_KERNEL_SET = {kKernels<float>, kKernels<double>};
+
+}  // namespace dprun
