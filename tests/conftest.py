@@ -1,0 +1,37 @@
+import os
+
+import pytest
+from structures import EXAMPLE
+
+from dprun import DP, DeepPot
+
+# The user's own settings must not change what is tested.
+for name in ("ENGINE", "DEVICE", "PRECISION", "THREADS", "ISA", "CUDA_EMULATE"):
+    os.environ.pop(f"DPRUN_{name}", None)
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["DPRUN_DEVICE"] = "cpu"
+
+
+@pytest.fixture(scope="session")
+def pot():
+    return DeepPot(EXAMPLE)
+
+
+@pytest.fixture
+def calculator():
+    return DP(EXAMPLE)
+
+
+@pytest.fixture
+def model_file(tmp_path):
+    """Writes a serialised model to a new file."""
+    from models import write
+
+    return lambda tree: write(tree, tmp_path / f"model{len(list(tmp_path.iterdir()))}.dp")
+
+
+@pytest.fixture
+def lmp(tmp_path):
+    from lammps_runs import Lammps
+
+    return Lammps(tmp_path)

@@ -1,0 +1,113 @@
+"""Writes models with random weights in DeePMD-kit's serialised form, to try any option."""
+
+import json
+
+import h5py
+import numpy as np
+import yaml
+
+
+class Maker:
+    """Makes the parts of a model, all in one precision and with one activation."""
+
+    def __init__(self, types=("Cu", "Au"), seed=0, precision="float64", activation="tanh"):
+        self.types, self.precision, self.activation = list(types), precision, activation
+        self.rng = np.random.default_rng(seed)
+
+    def normal(self, *shape, scale=1.0):
+        return (scale * self.rng.normal(size=shape)).astype(self.precision)
+
+    def layer(self, inputs, outputs, timestep=False, last=False):
+        return {
+            "activation_function": "none" if last else self.activation,
+            "resnet": not last,
+            "precision": self.precision,
+            "@variables": {
+                "w": self.normal(inputs, outputs, scale=(inputs + outputs) ** -0.5),
+                "b": self.normal(outputs, scale=0.5),
+                "idt": 1 + self.normal(outputs, scale=0.1) if timestep else None,
+            },
+        }
+
+    def network(self, widths, timestep=False, head=False):
+        layers = [self.layer(a, b, timestep) for a, b in zip(widths, widths[1:], strict=False)]
+        return {"layers": layers + [self.layer(widths[-1], 1, last=True)] * head}
+
+    def networks(self, count, widths, timestep=False, head=False):
+        return {"networks": [self.network(widths, timestep, head) for _ in range(count)]}
+
+    def statistics(self, slots, columns=4):
+        mean, std = np.zeros((2, len(self.types), slots, columns))
+        mean[..., 0] = self.rng.uniform(0, 0.05, (len(self.types), 1))
+        std[..., 0] = self.rng.uniform(0.05, 0.1, (len(self.types), 1))
+        std[..., 1:] = self.rng.uniform(0.03, 0.06, (len(self.types), 1, 1))
+        return {"davg": mean, "dstd": std}
+
+    def se_a(self, neuron=(4, 8), axis=3, sel=None, one_side=False, timestep=False, **options):
+        """The descriptor's tree and its width."""
+        n = len(self.types)
+        sel = list(sel or [40] * n)
+        tree = {
+            "type": "se_e2_a",
+            "rcut": 4.6,
+            "rcut_smth": 1.0,
+            "sel": sel,
+            "neuron": list(neuron),
+            "axis_neuron": axis,
+            "type_one_side": one_side,
+            "embeddings": self.networks(n if one_side else n * n, [1, *neuron], timestep),
+            "@variables": self.statistics(sum(sel)),
+        }
+        return tree | options, neuron[-1] * axis
+
+    def fitting(self, inputs, neuron=(7, 7), fparam=0, aparam=0, timestep=True, **options):
+        count = 1 if options.get("mixed_types") else len(self.types)
+        variables = {"bias_atom_e": self.rng.normal(size=(len(self.types), 1))}
+        for name, size in (("fparam", fparam), ("aparam", aparam)):
+            variables[f"{name}_avg"] = self.rng.normal(size=size) if size else None
+            variables[f"{name}_inv_std"] = self.rng.uniform(0.5, 1, size) if size else None
+        tree = {
+            "type": "ener",
+            "numb_fparam": fparam,
+            "numb_aparam": aparam,
+            "nets": self.networks(count, [inputs + fparam + aparam, *neuron], timestep, head=True),
+            "@variables": variables,
+        }
+        return tree | options
+
+    def model(self, descriptor=None, fitting=(), **options):
+        tree, width = descriptor or self.se_a()
+        fitting = {"mixed_types": "atten" in tree["type"] or tree["type"] == "dpa1", **dict(fitting)}
+        return {
+            "type": "standard",
+            "type_map": self.types,
+            "descriptor": tree,
+            "fitting": self.fitting(width, **fitting),
+            "@variables": {"out_bias": self.rng.normal(size=(1, len(self.types), 1))},
+        } | options
+
+
+def _replace_arrays(tree, replace):
+    if isinstance(tree, dict):
+        return {key: _replace_arrays(value, replace) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return [_replace_arrays(value, replace) for value in tree]
+    return replace(tree) if isinstance(tree, np.ndarray) else tree
+
+
+def write(tree, path):
+    """Writes a `.dp` or a `.yaml` file, and returns its path."""
+    if path.suffix == ".yaml":
+
+        def as_text(array):
+            return {"@class": "np.ndarray", "dtype": array.dtype.name, "value": array.tolist()}
+
+        path.write_text(yaml.safe_dump({"model": _replace_arrays(tree, as_text)}))
+        return path
+    with h5py.File(path, "w") as file:
+
+        def store(array):
+            return file.create_dataset(f"variable_{len(file):04d}", data=array).name
+
+        file.attrs["json"] = json.dumps({"model": _replace_arrays(tree, store)})
+    return path
