@@ -62,7 +62,9 @@ class Case:
             if self.facts["descriptor"] in MESSAGE_PASSING and "atom_virial" in want:
                 del want["atom_virial"]
                 summed = {"virial": got["atom_virial"].sum(axis=1)}
-                assert_agree(summed, {"virial": want["virial"]}, self.tolerance(), len(got["forces"][0]))
+                assert_agree(
+                    summed, {"virial": want["virial"]}, self.tolerance(), len(got["forces"][0])
+                )
             assert_agree(got, want, self.tolerance(precision))
 
 

@@ -1,9 +1,8 @@
 import os
 
 import pytest
-from structures import EXAMPLE
-
 from dprun import DP, DeepPot
+from structures import EXAMPLE
 
 # The user's own settings must not change what is tested.
 for name in ("ENGINE", "DEVICE", "PRECISION", "THREADS", "ISA", "CUDA_EMULATE"):

@@ -1,6 +1,7 @@
 """Writes models with random weights in DeePMD-kit's serialised form, to try any option."""
 
 import json
+from itertools import pairwise
 
 import h5py
 import numpy as np
@@ -30,7 +31,7 @@ class Maker:
         }
 
     def network(self, widths, timestep=False, head=False):
-        layers = [self.layer(a, b, timestep) for a, b in zip(widths, widths[1:], strict=False)]
+        layers = [self.layer(a, b, timestep) for a, b in pairwise(widths)]
         return {"layers": layers + [self.layer(widths[-1], 1, last=True)] * head}
 
     def networks(self, count, widths, timestep=False, head=False):
@@ -77,7 +78,10 @@ class Maker:
 
     def model(self, descriptor=None, fitting=(), **options):
         tree, width = descriptor or self.se_a()
-        fitting = {"mixed_types": "atten" in tree["type"] or tree["type"] == "dpa1", **dict(fitting)}
+        fitting = {
+            "mixed_types": "atten" in tree["type"] or tree["type"] == "dpa1",
+            **dict(fitting),
+        }
         return {
             "type": "standard",
             "type_map": self.types,

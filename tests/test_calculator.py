@@ -12,11 +12,10 @@ import pytest
 from ase import Atoms
 from ase.calculators.calculator import PropertyNotImplementedError
 from ase.io import read, write
+from dprun import DP, DprunError, DprunWarning
 from models import Maker
 from structures import EXAMPLE, alloy, calculate, cluster, evaluate, only, sheared
 from tolerances import assert_agree
-
-from dprun import DP, DprunError, DprunWarning
 
 
 @pytest.mark.parametrize("third", [None, [0, 0, 0], [0, 0, 1.0], [1, 1, 0.5]])

@@ -6,11 +6,10 @@ import sys
 import numpy as np
 import pytest
 from cases import cases
+from dprun import DeepPot, DprunError
 from models import Maker
 from structures import EXAMPLE, QUANTITIES, alloy, evaluate, only
 from tolerances import assert_agree
-
-from dprun import DeepPot, DprunError
 
 
 def arrays(atoms):

@@ -6,11 +6,10 @@ import time
 import numpy as np
 import pytest
 from ase import Atoms
+from dprun import DeepPot, DprunError, _native
 from models import Maker
 from structures import EXAMPLE, alloy, evaluate, sheared
 from tolerances import assert_agree
-
-from dprun import DeepPot, DprunError, _native
 
 ISAS = _native.instruction_sets().split()
 ACTIVATIONS = "tanh relu relu6 softplus sigmoid silu gelu gelu_tf silut silut:0.3 linear".split()

@@ -5,11 +5,10 @@ import shutil
 import numpy as np
 import pytest
 from cases import cases
+from dprun import DeepPot
 from lammps_runs import FINISH, OBSERVE, STYLE
 from structures import EXAMPLE, alloy, calculate, cluster, evaluate, sheared
 from tolerances import assert_agree
-
-from dprun import DeepPot
 
 MD = "velocity all create 900 1\ntimestep 0.004\n"
 
@@ -34,7 +33,7 @@ def test_each_format(case, lmp):
 @pytest.mark.parametrize(
     ("coeff", "in_data", "in_model", "logged"),
     [
-        ("", "Cu Au", "Cu Au", "by position: 1 = Cu, 2 = Au"),
+        ("* *", "Cu Au", "Cu Au", "by position: 1 = Cu, 2 = Au"),
         ("* *", "Cu", "Cu", "by position: 1 = Cu"),
         ("* * Au", "Au", "Au", "by name: 1 = Au"),
         ("* * Au Cu", "Au Cu", "Au Cu", "by name: 1 = Au, 2 = Cu"),

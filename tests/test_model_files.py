@@ -9,10 +9,9 @@ import zipfile
 import numpy as np
 import pytest
 from cases import cases
+from dprun import DeepPot, DprunError
 from models import Maker
 from structures import EXAMPLE
-
-from dprun import DeepPot, DprunError
 
 pytestmark = pytest.mark.filterwarnings("ignore:an atom has:dprun.DprunWarning")
 OWN = cases("se_e2_a", ".pb .pth .dp .yaml", shared=False)
@@ -42,7 +41,7 @@ def test_truncated(case, tmp_path):
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
         (b"\n\n<!DOCTYPE html><html>", "web page"),
         (b'{"model": {}}', "JSON"),
-        (gzip.compress(b"model"), "gzip"),
+        (gzip.compress(b"model", mtime=0), "gzip"),
         (bytes(range(256)), "not a DeePMD-kit model"),
     ],
 )

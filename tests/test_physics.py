@@ -1,9 +1,8 @@
 import pytest
+from dprun import DP
 from models import Maker, write
 from physics import Physics
 from structures import EXAMPLE
-
-from dprun import DP
 
 
 def odd_se_a(maker):
@@ -11,19 +10,18 @@ def odd_se_a(maker):
     return maker.model(descriptor, {"neuron": (10, 20, 3)})
 
 
+@pytest.fixture(scope="module", params=[None, odd_se_a], ids=["example", "odd_se_a"])
+def path(request, tmp_path_factory):
+    if request.param is None:
+        return EXAMPLE
+    tree = request.param(Maker(activation="gelu"))
+    return write(tree, tmp_path_factory.mktemp("model") / "model.dp")
+
+
 @pytest.fixture(scope="module", params=["fused", "reference"])
-def engine(request):
-    return request.param
+def dp(request, path):
+    return DP(path, engine=request.param)
 
 
-class TestExampleModel(Physics):
-    @pytest.fixture(scope="class")
-    def dp(self, engine):
-        return DP(EXAMPLE, engine=engine)
-
-
-class TestRandomModels(Physics):
-    @pytest.fixture(scope="class", params=[odd_se_a])
-    def dp(self, request, engine, tmp_path_factory):
-        tree = request.param(Maker(activation="gelu"))
-        return DP(write(tree, tmp_path_factory.mktemp("model") / "model.dp"), engine=engine)
+class TestLiftedModels(Physics):
+    pass

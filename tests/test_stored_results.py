@@ -2,7 +2,6 @@
 
 import pytest
 from cases import cases
-
 from dprun import DeepPot, _native
 
 pytestmark = pytest.mark.filterwarnings("ignore:an atom has:dprun.DprunWarning")

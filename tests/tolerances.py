@@ -26,4 +26,6 @@ def assert_agree(got, want, row, n_atoms=None):
         error = np.abs(np.reshape(got[name], np.shape(expected)) - expected).max(initial=0) / per
         size = np.abs(expected).max(initial=0) / per
         limit = absolute + relative * size
-        assert error <= limit, f"{name} is off by {error:.2g} > {limit:.2g}, at a size of {size:.2g}"
+        assert error <= limit, (
+            f"{name} is off by {error:.2g} > {limit:.2g}, at a size of {size:.2g}"
+        )

@@ -7,7 +7,6 @@ import numpy as np
 from ase import units
 from ase.build import bulk
 from ase.md.verlet import VelocityVerlet
-
 from dprun import DP
 
 MODEL = Path(__file__).parent.parent / "model" / "cuau.pb"

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-
 from dprun import DeepPot
 
 pot = DeepPot(Path(__file__).parent.parent / "model" / "cuau.pb")

@@ -100,7 +100,7 @@ class _Energy:
 
 
 def _depends_on_types_alone(node: Node) -> bool:
-    """Whether a node holds the atoms' types, perhaps with the negative ones made safe to look up."""
+    """Whether a node holds the atoms' types, perhaps with the negative ones replaced."""
     node = skip(node)
     if node.op in ("Slice", "StridedSlice", "Minimum", "Maximum", "ExpandDims", "Tile"):
         return _depends_on_types_alone(node.inputs[0])
@@ -149,7 +149,8 @@ def _energy(node: Node, a: int, n_types: int) -> _Energy:
 def _fitting(output: Node, a: int, n_types: int) -> tuple[Fitting, Node]:
     """The fitting of one type, and its input."""
     energy = _energy(output, a, n_types)
-    real, vacuum = [], []
+    real: list[tuple[float, Network, Node]] = []
+    vacuum: list[tuple[float, Network, Node]] = []
     for factor, node in energy.terms:
         layers, inputs = network(node)
         zero = is_zero(operands(inputs, "ConcatV2")[0])

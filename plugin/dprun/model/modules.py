@@ -97,7 +97,7 @@ class SeA(nn.Module):
         u = ((r - self.rcut_smth) / self.switch_width).clamp(0, 1)
         w = filled * (1 - 10 * u**3 + 15 * u**4 - 6 * u**5)
         inverse = 1 / (r + self.protection)
-        rows = w * torch.cat([inverse, vectors * inverse**2], dim=-1)
+        rows: Tensor = w * torch.cat([inverse, vectors * inverse**2], dim=-1)
         rows = (rows - self.mean[types, None]) / self.std[types, None]
         return rows * ~(filled & self.muted[types, :, None])
 

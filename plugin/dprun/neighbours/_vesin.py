@@ -1,8 +1,8 @@
 """vesin, without the frameworks that it would import.
 
-On import, vesin also imports torch and cupy if they are installed, which takes seconds and hundreds
-of megabytes. dprun gives it only numpy arrays, so it loads a private copy of the package that finds
-neither. The copy that a user imports is not affected.
+On import, vesin also imports torch, cupy and ASE if they are installed, which takes seconds and
+hundreds of megabytes. dprun gives it only numpy arrays, so it loads a private copy of the package
+that finds none of them. The copy that a user imports is not affected.
 """
 
 import importlib.util
@@ -11,7 +11,7 @@ import threading
 from functools import cache
 from types import ModuleType
 
-_FRAMEWORKS = ("torch", "cupy", "jax")
+_FRAMEWORKS = ("torch", "cupy", "jax", "ase")
 _PRIVATE_NAME = "_dprun_vesin"
 _loading = threading.Lock()
 
