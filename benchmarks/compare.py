@@ -4,18 +4,19 @@ The runs of each table take turns, round after round, and the best of each is re
 """
 
 import argparse
+import hashlib
 import re
 import subprocess
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import mean
 
 from dprun import _native
-from dprun.formats import ModelFile
-from measure import OURS, Run, Timing, ase, gemm_rate, lammps
+from measure import HERE, OURS, Run, Timing, ase, gemm_rate, lammps
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class Setup:
     peer: Path | None
     """The bin folder of an environment that has DeePMD-kit."""
     rounds: int
-    scratch: Path
+    cache: Path
+    """Where the files that DeePMD-kit makes are kept, since some take it minutes."""
 
     @property
     def water(self) -> Path:
@@ -37,14 +39,26 @@ class Setup:
     def compressed(self, model: Path) -> Path:
         """DeePMD-kit's fastest form of a model."""
         assert self.peer is not None
-        target = Path(tempfile.mkdtemp(dir=self.scratch)) / "compressed.pb"
-        command = [self.peer / "dp", "compress", "-i", model, "-o", target]
-        subprocess.run(command, cwd=target.parent, check=True, capture_output=True)
+        target = self.cache / f"{hashlib.sha256(model.read_bytes()).hexdigest()[:16]}.pb"
+        if not target.exists():
+            self.cache.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self.cache) as work:
+                command = [self.peer / "dp", "compress", "-i", model, "-o", "compressed.pb"]
+                subprocess.run(command, cwd=work, check=True, capture_output=True)
+                Path(work, "compressed.pb").rename(target)
         return target
 
 
 def fitting_megaflop(model: Path) -> float:
     """The fitting net's arithmetic for one atom, forward and back."""
+    # A process inherits its parent's peak memory, so this one must stay small.
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(_count_megaflop, model).result()
+
+
+def _count_megaflop(model: Path) -> float:
+    from dprun.formats import ModelFile
+
     fittings = ModelFile(model).lift().fittings
     return mean(4e-6 * sum(layer.weight.size for layer in fit.network) for fit in fittings)
 
@@ -55,8 +69,7 @@ def one_core(setup: Setup) -> None:
         ("water", "in.water", [setup.water, setup.inputs / "water.pth"]),
         ("Mo", "in.mo", [setup.inputs / "../wild/mo-apex/model.pb"]),
     ]
-    print("| system | run | µs per atom and step | speed-up | floors | start-up, s | peak MB |")
-    print("| --- | --- | --- | --- | --- | --- | --- |")
+    results, rates = [], {"float64": 0.0, "float32": 0.0}
     for system, script, models in systems:
         start = partial(lammps, script=setup.inputs / script, rep=2)
         starts = {
@@ -69,11 +82,14 @@ def one_core(setup: Setup) -> None:
         peer = "DeePMD-kit, compressed .pb, float64"
         if setup.peer:
             starts[peer] = partial(start, setup.peer, model=setup.compressed(models[0]), steps=20)
-        rates = {precision: gemm_rate(precision) for precision in ("float64", "float32")}
-        timings = setup.best(starts)
-        rates = {precision: max(rate, gemm_rate(precision)) for precision, rate in rates.items()}
+        results.append((system, fitting_megaflop(models[0]), setup.best(starts)))
+        rates = {p: max(rate, gemm_rate(p), gemm_rate(p)) for p, rate in rates.items()}
+
+    print("| system | run | µs per atom and step | speed-up | floors | start-up, s | peak MB |")
+    print("| --- | --- | --- | --- | --- | --- | --- |")
+    for system, megaflop, timings in results:
         for name, t in timings.items():
-            floor = 1e3 * fitting_megaflop(models[0]) / rates[name.split()[-1]]
+            floor = 1e3 * megaflop / rates[name.split()[-1]]
             ratio = f"{timings[peer].microseconds / t.microseconds:.1f}" if setup.peer else ""
             print(
                 f"| {system} | {name} | {t.microseconds:.1f} | {ratio} | "
@@ -130,18 +146,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("inputs", type=Path, help="the folder with in.water and water.pb")
     parser.add_argument("--peer", type=Path, help="a virtual environment with DeePMD-kit")
+    parser.add_argument("--cache", type=Path, default=HERE.parent / "build" / "benchmarks")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
     args = parser.parse_args()
 
     cpu = re.findall(r"(?:model name|cpu family|model)\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(f"CPU (family, model, name): {', '.join(cpu[:3])}; has {_native.instruction_sets()}")
-    with tempfile.TemporaryDirectory() as scratch:
-        peer = args.peer and args.peer.absolute() / "bin"
-        setup = Setup(args.inputs.absolute(), peer, args.rounds, Path(scratch))
-        for name in args.tables:
-            print(f"\n## {TABLES[name].__doc__}\n")
-            TABLES[name](setup)
+    peer = args.peer and args.peer.absolute() / "bin"
+    setup = Setup(args.inputs.absolute(), peer, args.rounds, args.cache.absolute())
+    for name in args.tables:
+        print(f"\n## {TABLES[name].__doc__}\n", flush=True)
+        TABLES[name](setup)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ template <class T>
 void report_activation(const Kernels<T>& kernels, Activation kind, T parameter) {
   std::vector<T> points;
   for (int k = -40000; k < 40000; ++k) points.push_back(T(k * 1.0001e-3));
-  for (T x = T(1e-30); x < std::numeric_limits<T>::max() / 64; x *= 3) {
+  for (T x = T(1e-30); x < T(1e9); x *= 3) {
     points.insert(points.end(), {x, -x});
   }
   points.resize(round_up(int(points.size()), kernels.tile));

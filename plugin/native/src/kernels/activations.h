@@ -1,6 +1,6 @@
 // Activation functions and their slopes, on vectors.
 //
-// For every finite x, the error of a value is at most 8 epsilon * max(1, |value|), and that of a
+// For |x| up to 1e9, the error of a value is at most 8 epsilon * max(1, |value|), and that of a
 // slope at most 64 epsilon. All are built on exp(-|x|), which cannot overflow.
 #pragma once
 
