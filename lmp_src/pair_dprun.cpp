@@ -10,6 +10,7 @@
 #include "error.h"
 #include "force.h"
 #include "memory.h"
+#include "modify.h"
 #include "neighbor.h"
 #include "update.h"
 
@@ -167,6 +168,12 @@ void PairDprun::init_style() {
   cutoff_ = 0;
   for (const auto& model : models_) {
     cutoff_ = std::max(cutoff_, model->info().cutoffs[0] * units_.length);
+  }
+  if (models_[0]->info().message_width && !warned_of_flux_ && comm->me == 0 &&
+      !modify->get_compute_by_style("^heat/flux").empty()) {
+    warned_of_flux_ = true;
+    error->warning(FLERR,
+                   "pair_style deepmd: the heat flux of a message-passing model is approximate");
   }
   parameters_->init();
   gather_.forget();

@@ -62,6 +62,7 @@ class PairDprun : public dprun_lammps::ExchangingPair {
   std::vector<std::string> names_;  // from pair_coeff
   bool mapped_ = false;
   bool checked_list_ = false;
+  bool warned_of_flux_ = false;
   double cutoff_ = 0;  // in the script's units
   double** scale_ = nullptr;
 

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._arrays import to_numpy
 from ._errors import DprunError, DprunWarning, InputError, OverlapError
 from ._inputs import parameter_array
 from ._options import resolve_options
-from .engines.choice import open_engine
+from .engines.choice import choose, open_engine
 from .engines.interface import Result, System
 from .formats import ModelFile
 from .model.info import Array
@@ -44,7 +45,7 @@ class Evaluator:
         options = resolve_options(given)
         file = ModelFile(path)
         self.path = file.path
-        self.engine = open_engine(file, options, head)
+        self.engine = open_engine(file, options, choose(file, options, head))
         self.info = self.engine.info
         self._lock = threading.Lock()
         self._halo: Halo | None = None
@@ -104,7 +105,7 @@ class Evaluator:
             except OverlapError as error:
                 raise OverlapError(*(int(halo.owners[atom]) for atom in error.args)) from None
 
-        forces = halo.fold(result.forces)
+        forces = halo.fold(to_numpy(result.forces))
         if not (finite := np.isfinite(forces).all(axis=1)).all():
             raise DprunError(
                 f"the model gives a force that is not finite on atom {finite.argmin()}"
@@ -113,9 +114,11 @@ class Evaluator:
             raise DprunError("the model gives an energy that is not finite")
         if result.overflow:
             self._warn_once(result.overflow)
-        virials = result.atom_virial
-        atom_virial = halo.fold(virials) if per_atom and virials is not None else None
-        return replace(result, forces=forces, atom_virial=atom_virial)
+        totals = Result(result.energy, forces, to_numpy(result.virial))
+        if not per_atom:
+            return totals
+        virials = halo.fold(to_numpy(result.atom_virial))
+        return replace(totals, atom_energy=to_numpy(result.atom_energy), atom_virial=virials)
 
     def _warn_once(self, overflow: Overflow) -> None:
         if self._has_warned:

@@ -6,8 +6,12 @@ It writes the hand-over, or else an error message, to a descriptor that the host
 native/src/reader_process.cpp is the other side.
 """
 
+import json
 import os
 import sys
+import sysconfig
+import warnings
+from dataclasses import asdict
 
 from ._errors import DprunError
 
@@ -15,23 +19,38 @@ _RESULT_DESCRIPTOR = 3
 _REFUSED = 3
 
 
+def python_library() -> str:
+    """The shared library of this Python, or "" if it has none."""
+    setting = sysconfig.get_config_var
+    names = (setting("INSTSONAME"), f"libpython{setting('LDVERSION')}.so.1.0")
+    folders = [setting("LIBDIR"), os.path.join(sys.base_prefix, "lib")]
+    folders.append(os.path.join(folders[0], setting("MULTIARCH") or ""))
+    paths = (os.path.join(folder, name) for folder in folders for name in names if ".so" in name)
+    return next(filter(os.path.isfile, paths), "")
+
+
 def handover(path: str, given: dict[str, str]) -> bytes:
+    from . import _native
     from ._options import resolve_options
-    from .engines.choice import choose
-    from .engines.handover import fused_handover
+    from .engines.choice import choose, precision_of
+    from .engines.handover import fused_handover, pack
     from .formats import ModelFile
 
-    head = given.pop("head", None)
+    head, file = given.pop("head", None), ModelFile(path)
     options = resolve_options(given, default_threads=1)
-    choice = choose(ModelFile(path), options, head)
-    if choice.engine != "fused":
-        raise DprunError(f"the {choice.engine} engine does not run under LAMMPS")
-    return fused_handover(choice.description, choice.precision, options.threads)
+    choice = choose(file, options, head)
+    if choice.engine == "fused" and choice.description is not None:
+        precision = precision_of(choice.description, options)
+        return fused_handover(choice.description, precision, options.threads)
+    request = {"path": str(file.path), "head": head, "options": asdict(options)}
+    request |= {"engine": choice.engine, "reason": choice.reason}
+    return pack("python", [sys.executable, python_library(), _native.__file__, json.dumps(request)])
 
 
 def main(path: str, *words: str) -> int:
     # This process does no arithmetic that would repay starting numpy's threads.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    warnings.formatwarning = lambda message, *_, **__: f"WARNING: dprun: {message}\n"
     with os.fdopen(_RESULT_DESCRIPTOR, "wb") as result:
         try:
             result.write(handover(path, dict(zip(words[::2], words[1::2], strict=True))))

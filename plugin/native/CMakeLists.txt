@@ -11,6 +11,7 @@ add_library(dprun SHARED
   src/isa.cpp
   src/model.cpp
   src/neighbours.cpp
+  src/python_loader.cpp
   src/reader_process.cpp
   src/table.cpp
   src/thread_pool.cpp)
@@ -36,7 +37,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx512 64 -mavx512f -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
 endif()
 
-pybind11_add_module(_native NO_EXTRAS module.cpp)
+pybind11_add_module(_native NO_EXTRAS module.cpp embedded.cpp src/engine.cpp)
 target_link_libraries(_native PRIVATE dprun)
 
 install(TARGETS dprun _native LIBRARY DESTINATION dprun)

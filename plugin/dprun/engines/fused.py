@@ -11,10 +11,13 @@ class FusedEngine:
     name = "fused"
     device = "cpu"
 
-    def __init__(self, model: Description, precision: str, threads: int) -> None:
+    def __init__(
+        self, model: Description, precision: str, threads: int, tabulate: bool = True
+    ) -> None:
+        """Without tables it starts at once, and suits only a few atoms."""
         self.info = model.info
         self.precision = precision
-        self._engine = _native.Engine(fused_handover(model, precision, threads))
+        self._engine = _native.Engine(fused_handover(model, precision, threads, tabulate))
         self.summary = self._engine.summary
 
     def evaluate(self, system: System) -> Result:

@@ -15,8 +15,12 @@ from ..model.info import ModelInfo
 
 
 def pack(kind: str, fields: Iterable[Any]) -> bytes:
+    return pack_fields([__version__, kind, *fields])
+
+
+def pack_fields(fields: Iterable[Any]) -> bytes:
     parts = []
-    for field in (__version__, kind, *fields):
+    for field in fields:
         text = isinstance(field, str)
         data = field.encode(errors="surrogateescape") if text else np.float64(field).tobytes()
         parts += [len(data).to_bytes(8, sys.byteorder), data]
@@ -30,8 +34,15 @@ def info_fields(info: ModelInfo) -> Iterator[Any]:
     yield from (info.message_width, True)
 
 
-def fused_handover(model: Description, precision: str, threads: int) -> bytes:
-    fields = [*info_fields(model.info), precision, threads, *_descriptor(model.descriptor)]
+def fused_handover(
+    model: Description, precision: str, threads: int, tabulate: bool = True
+) -> bytes:
+    fields = [
+        *info_fields(model.info),
+        precision,
+        threads,
+        *_descriptor(model.descriptor, tabulate),
+    ]
     for fitting in model.fittings:
         fields += _network(fitting.network)
         fields += [fitting.scale, fitting.offset, fitting.subtract_vacuum]
@@ -40,11 +51,11 @@ def fused_handover(model: Description, precision: str, threads: int) -> bytes:
     return pack("fused", fields)
 
 
-def _descriptor(descriptor: SeA) -> Iterator[Any]:
+def _descriptor(descriptor: SeA, tabulate: bool) -> Iterator[Any]:
     selection = descriptor.selection
     yield from (selection.rcut, *selection.sel, selection.nearest_overall_first)
     yield from (descriptor.rcut_smth, descriptor.switch_width, descriptor.protection)
-    yield from (descriptor.normaliser, descriptor.channels, descriptor.axis)
+    yield from (descriptor.normaliser, descriptor.channels, descriptor.axis, tabulate)
     yield from (descriptor.mean, descriptor.std)
     numbers = {network: k for k, network in enumerate(descriptor.distinct_embeddings())}
     yield len(numbers)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from .._arrays import Tensor
 from ..model.info import Array, ModelInfo
 from ..neighbours.lists import NeighbourList, Overflow
 
@@ -24,18 +25,18 @@ class Exchange(Protocol):
 class System:
     """Local atoms and then ghosts, in Å. The front end has checked it against the model."""
 
-    positions: Array
-    types: Array
+    positions: Tensor
+    types: Tensor
     """-1 for an atom that the model must not see."""
     n_local: int
     neighbours: NeighbourList
-    owners: Array | None = None
+    owners: Tensor | None = None
     """The local atom of which each atom is an image. Message passing needs this or `exchange`."""
     exchange: Exchange | None = None
-    fparam: Array | None = None
-    aparam: Array | None = None
+    fparam: Tensor | None = None
+    aparam: Tensor | None = None
     """A row for each local atom."""
-    charge_spin: Array | None = None
+    charge_spin: Tensor | None = None
     per_atom: bool = False
     """Whether the energy and the virial are also wanted atom by atom."""
 
@@ -45,11 +46,11 @@ class Result:
     """In eV and Å, as float64. Forces and per-atom virials have rows for the ghosts too."""
 
     energy: float
-    forces: Array
-    virial: Array
+    forces: Tensor
+    virial: Tensor
     """Flattened: element 3a + b is force component a times position component b."""
-    atom_energy: Array | None = None
-    atom_virial: Array | None = None
+    atom_energy: Tensor | None = None
+    atom_virial: Tensor | None = None
     overflow: Overflow | None = None
 
 

@@ -1,70 +1,35 @@
-"""The reference engine: the torch modules of the mathematics, with forces by autograd."""
+"""The reference engine's program: the torch modules of the mathematics, with forces by autograd."""
 
-import numpy as np
+from dataclasses import replace
+
 import torch
 
 from ..model.description import Description
-from ..model.info import Array
 from ..model.modules import AtomEnergies
-from ..neighbours.lists import worst
-from ..neighbours.slots import fill_slots
-from .interface import Result, System
-from .torch_settings import torch_threads
-
-# Atoms are taken in chunks of this many slots times channels, which bounds the memory.
-_CHUNK_VALUES = 1 << 21
+from .patch import Patch
+from .program import PatchResult
+from .torch_program import TorchProgram
 
 
-class ReferenceEngine:
-    name = "reference"
-    device = "cpu"
+class ReferenceProgram(TorchProgram):
+    def __init__(self, model: Description, precision: str, device: str) -> None:
+        super().__init__(device)
+        self.info = replace(model.info, network_precision=precision)
+        self.selections = [model.descriptor.selection]
+        self.size_patches(sum(self.selections[0].sel) * model.descriptor.channels)
+        module = AtomEnergies(model, getattr(torch, precision))
+        self._module = module.requires_grad_(False).to(device)
 
-    def __init__(self, model: Description, precision: str, threads: int) -> None:
-        self.info = model.info
-        self.precision = precision
-        self.summary = f"reference engine, cpu, {precision}, {threads} thread{'s' * (threads > 1)}"
-        self._threads = threads
-        self._selection = model.descriptor.selection
-        self._chunk = _CHUNK_VALUES // (sum(self._selection.sel) * model.descriptor.channels) + 1
-        self._module = AtomEnergies(model, getattr(torch, precision)).requires_grad_(False)
-
-    def evaluate(self, system: System) -> Result:
-        n_all = len(system.types)
-        atom_energy, forces = np.zeros(system.n_local), np.zeros((n_all, 3))
-        atom_virial, overflow = np.zeros((n_all, 3, 3)), None
-        visible = np.flatnonzero(system.types[: system.n_local] >= 0)
-        for start in range(0, len(visible), self._chunk):
-            centres = visible[start : start + self._chunk]
-            slots, chunk_overflow = fill_slots(
-                self._selection, system.positions, system.types, system.neighbours, centres
-            )
-            overflow = worst(overflow, chunk_overflow)
-            filled = slots >= 0
-            vectors = (system.positions[slots] - system.positions[centres, None]) * filled[
-                ..., None
-            ]
-            atom_energy[centres], gradient = self._differentiate(system, centres, vectors, filled)
-
-            forces[centres] += gradient.sum(axis=1)
-            g, d, neighbours = gradient[filled], vectors[filled], slots[filled]
-            np.subtract.at(forces, neighbours, g)
-            np.subtract.at(atom_virial, neighbours, g[:, :, None] * d[:, None, :])
-        flat = atom_virial.reshape(-1, 9)
-        return Result(atom_energy.sum(), forces, flat.sum(axis=0), atom_energy, flat, overflow)
-
-    def _differentiate(
-        self, system: System, centres: Array, vectors: Array, filled: Array
-    ) -> tuple[Array, Array]:
-        parameters = [np.zeros((len(centres), 0))]
-        if system.fparam is not None:
-            parameters.append(np.tile(system.fparam, (len(centres), 1)))
-        if system.aparam is not None:
-            parameters.append(system.aparam[centres])
-        with torch_threads(self._threads), torch.inference_mode(False), torch.enable_grad():
-            inputs = torch.from_numpy(vectors).requires_grad_()
-            types = torch.from_numpy(system.types[centres]).long()
-            energies = self._module(
-                inputs, torch.from_numpy(filled), types, torch.from_numpy(np.hstack(parameters))
-            )
-            (gradient,) = torch.autograd.grad(energies.sum(), inputs)
-        return energies.detach().numpy(), gradient.numpy()
+    def run(self, patch: Patch) -> PatchResult:
+        n = patch.n_centres
+        slots = patch.nearest.take(patch.nearest.slots(self.selections[0]))
+        parameters = [self.space.full((n, 0), 0)]
+        parameters += [] if patch.fparam is None else [patch.fparam.expand(n, -1)]
+        parameters += [] if patch.aparam is None else [patch.aparam]
+        positions = patch.positions.detach().requires_grad_()
+        vectors = positions[slots.atoms] - positions[:n, None]
+        energies = self._module(
+            vectors, slots.atoms >= 0, patch.types[:n], torch.hstack(parameters)
+        )
+        (gradient,) = torch.autograd.grad(energies.sum(), positions)
+        return PatchResult(energies.detach(), -gradient)

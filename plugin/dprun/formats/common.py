@@ -5,9 +5,17 @@ import numpy as np
 from .._errors import CannotLiftError, DamagedModelError, DprunError
 from ..model.info import Array
 
+_KINDS = {"polar": "polarizability", "global_polar": "polarizability", "dos": "density-of-states"}
+
 
 def not_an_energy_model(kind: str) -> DprunError:
-    return DprunError(f"this is a {kind} model; dprun runs only short-range energy models")
+    kind = _KINDS.get(kind, kind)
+    return DprunError(f"it is a {kind} model; dprun runs only short-range energy models")
+
+
+def check_outputs(names: list[str]) -> None:
+    if "energy" not in names:
+        raise not_an_energy_model(names[0])
 
 
 def weights(array: Array) -> Array:

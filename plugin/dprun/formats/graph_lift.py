@@ -24,7 +24,6 @@ from .graph_patterns import (
 from .graphdef import Graph, Node, numpy_type
 
 _ENVIRONMENT_OPS = ("ProdEnvMatA", "DescrptSeA", "DescrptNorot")
-_KINDS = {"polar": "polarizability", "global_polar": "polarizability", "dos": "density-of-states"}
 # Parts of op names that give away a feature, and what to call it.
 _OTHER_FEATURES = {
     "Nvnmd": "it is an NVNMD model",
@@ -41,7 +40,7 @@ def check_kind(graph: Graph) -> None:
     """Refuses a model that no engine will run."""
     kind = graph.text("model_attr/model_type") or "ener"
     if kind != "ener":
-        raise not_an_energy_model(_KINDS.get(kind, kind))
+        raise not_an_energy_model(kind)
     if graph.integer("spin_attr/ntypes_spin"):
         raise not_an_energy_model("spin")
     if graph.text("modifier_attr/type"):

@@ -38,7 +38,7 @@ class ModelFile:
 
                 return lift_graph(self.graph)
 
-            from . import serialised, storage, torchscript
+            from . import serialised, storage, torch_export, torchscript
 
             if self.format is Format.TORCHSCRIPT:
                 return serialised.lift_serialised(torchscript.read_serialised(self.path))
@@ -46,6 +46,8 @@ class ModelFile:
                 return serialised.lift_serialised(storage.read_hdf5(self.path))
             if self.format is Format.YAML:
                 return serialised.lift_serialised(storage.read_yaml(self.path))
+            if self.format in (Format.AOT, Format.EXPORTED_PROGRAM):
+                return serialised.lift_serialised(torch_export.read_serialised(self.path))
             if self.format is Format.CHECKPOINT:
                 raise CannotLiftError("it is a training checkpoint; run `dp --pt freeze` first")
             raise CannotLiftError(f"it is a {self.format.value}")
@@ -59,6 +61,8 @@ class ModelFile:
             raise
         except Exception as error:
             if isinstance(error, DprunError) and not isinstance(error, DamagedModelError):
+                if str(self.path) not in str(error):
+                    error.args = (f"{self.path}: {error}",)
                 raise
             cause = error if isinstance(error, DprunError) else f"{type(error).__name__}: {error}"
             raise DprunError(

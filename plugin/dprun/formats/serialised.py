@@ -23,7 +23,6 @@ from .common import not_an_energy_model, statistics, weights
 from .fields import Fields
 
 Tree = dict[str, Any]
-_KINDS = {"polar": "polarizability", "dos": "density-of-states"}
 
 
 def check_kind(tree: Tree) -> None:
@@ -32,7 +31,7 @@ def check_kind(tree: Tree) -> None:
         raise not_an_energy_model("spin")
     kind = tree.get("fitting", {}).get("type", "ener")
     if "ener" not in kind:
-        raise not_an_energy_model(_KINDS.get(kind, kind))
+        raise not_an_energy_model(kind)
 
 
 def lift_serialised(tree: Tree) -> Description:

@@ -1,4 +1,4 @@
-"""Reads a serialised model, a tree of dictionaries, lists and arrays, from HDF5 or YAML."""
+"""Reads a serialised model, a tree of dictionaries, lists and arrays, from HDF5, JSON or YAML."""
 
 import json
 from collections.abc import Callable
@@ -28,6 +28,10 @@ def read_hdf5(path: Path) -> Any:
     with h5py.File(path, "r", locking=False) as file:
         model = json.loads(file.attrs["json"])["model"]
         return _with_arrays(model, lambda name: np.asarray(file[name]))
+
+
+def read_json(text: bytes) -> Any:
+    return _with_arrays(json.loads(text)["model"], np.asarray)
 
 
 def read_yaml(path: Path) -> Any:

@@ -12,27 +12,32 @@ from .._errors import CannotLiftError, DamagedModelError
 from ..model.info import Array
 from .common import not_an_energy_model
 from .fields import Fields
+from .torch_export import read_extra
 from .unpickle import Record, unpickle
 
 Tree = dict[str, Any]
 
-_OTHER_KINDS = {
-    "Spin": "spin",
-    "Dipole": "dipole",
-    "Polar": "polarizability",
-    "DOS": "density-of-states",
-    "Property": "property",
-}
+_OTHER_KINDS = ("Spin", "Dipole", "Polar", "DOS", "Property")
+
+
+def check_class(name: str) -> None:
+    """Refuses a top module that is no energy model."""
+    if kinds := [word.lower() for word in _OTHER_KINDS if word in name]:
+        raise not_an_energy_model(kinds[0])
+
+
+def check_modifier(path: Path) -> None:
+    if read_extra(path, "data_modifier.pth"):
+        raise not_an_energy_model("long-range (DPLR)")
 
 
 def read_module(path: Path) -> Record:
     """The top module of an energy model."""
+    check_modifier(path)
     module = unpickle(path)
     if not isinstance(module, Record):
         raise DamagedModelError("it holds no module")
-    for word, kind in _OTHER_KINDS.items():
-        if word in module.kind:
-            raise not_an_energy_model(kind)
+    check_class(module.kind)
     if "model_def_script" not in module.state and "atomic_model" not in module.state:
         raise DamagedModelError(f"it holds a module of the class {module.kind}")
     return module

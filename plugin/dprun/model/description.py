@@ -163,15 +163,18 @@ class Description:
             _require_array(np.array(self.default_fparam), (self.fparam.size,), "default_fparam")
 
     @property
-    def info(self) -> ModelInfo:
+    def precisions(self) -> set[str]:
         networks = [*self.descriptor.distinct_embeddings(), *(f.network for f in self.fittings)]
-        double = any(layer.weight.dtype == np.float64 for net in networks for layer in net)
+        return {layer.weight.dtype.name for network in networks for layer in network}
+
+    @property
+    def info(self) -> ModelInfo:
         return ModelInfo(
             n_types=self.descriptor.n_types,
             type_map=self.type_map,
             cutoffs=(self.descriptor.selection.rcut,),
             interface_precision=self.interface_precision,
-            network_precision="float64" if double else "float32",
+            network_precision=max(self.precisions),
             n_fparam=self.fparam.size,
             n_aparam=self.aparam.size,
             default_fparam=self.default_fparam,

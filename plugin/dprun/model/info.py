@@ -14,7 +14,7 @@ class Selection:
 
     rcut: float
     sel: tuple[int, ...]
-    """The slots for each type; the nearest neighbours fill them."""
+    """The slots for each type, or one count for all. The nearest neighbours fill them."""
     nearest_overall_first: bool
     """Whether only the nearest sum(sel) neighbours of any type compete for the slots."""
 
@@ -34,4 +34,4 @@ class ModelInfo:
     default_fparam: tuple[float, ...] | None = None
     default_charge_spin: tuple[float, ...] | None = None
     message_width: int = 0
-    """The most values per atom that the model passes to ghosts at once."""
+    """The values per atom that the model passes to ghosts at once; 0 if it passes none."""

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
+from .._arrays import Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,12 +12,10 @@ class NeighbourList:
     A list never changes. An engine knows that the host has rebuilt it by getting another object.
     """
 
-    offsets: NDArray[np.int64]
-    indices: NDArray[np.int32]
-
-    @property
-    def counts(self) -> NDArray[np.int64]:
-        return np.diff(self.offsets)
+    offsets: Tensor
+    """int64"""
+    indices: Tensor
+    """int32"""
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ typedef struct dprun_info {
   int32_t n_charge_spin;
   const double* default_fparam;      /* [n_fparam], or NULL if the model has no default */
   const double* default_charge_spin; /* [n_charge_spin], likewise */
-  int32_t message_width;             /* most values per atom in one exchange; 0 if it makes none */
+  int32_t message_width;             /* usual values per atom in an exchange; 0 if it makes none */
   int32_t wants_list;                /* 0 if the engine can find neighbours itself */
   const char* summary;               /* engine, device, precision and threads, for a log */
 } dprun_info;

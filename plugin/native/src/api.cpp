@@ -7,6 +7,7 @@
 #include "fused.h"
 #include "handover.h"
 #include "isa.h"
+#include "python_loader.h"
 #include "reader_process.h"
 
 int dprun_read(const char* path, const char* const* options, const char* python, char** handover,
@@ -31,8 +32,9 @@ int dprun_open(const char* handover, size_t size, dprun_engine** engine, dprun_e
                                ", but the Python package is of dprun " +
                                version);
     }
-    reader.require(reader.text() == "fused");
-    *engine = dprun::open_fused(reader).release();
+    const std::string kind = reader.text();
+    reader.require(kind == "fused" || kind == "python");
+    *engine = kind == "fused" ? dprun::open_fused(reader).release() : dprun::open_in_python(reader);
   });
 }
 

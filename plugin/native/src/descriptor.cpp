@@ -50,7 +50,8 @@ void Descriptor<T>::prepare(const std::vector<bool>& present) {
         const auto s_at = [this](int cell) {
           return radial_weight(model_, model_.selection.rcut * cell / kCells);
         };
-        pair.table = tabulate<T>(embedding, input, s_at, kernels_, pieces_);
+        pair.table = model_.tabulate ? tabulate<T>(embedding, input, s_at, kernels_, pieces_)
+                                     : Table(kCells + 1, -1);
       }
     }
   }

@@ -37,6 +37,7 @@ DescriptorModel read_descriptor(HandoverReader& reader, int n_types) {
   reader.require(model.selection.rcut > 0 && model.switch_width > 0 && model.protection >= 0);
   model.channels = reader.integer(1);
   model.axis = reader.integer(1, model.channels);
+  model.tabulate = reader.flag();
   model.mean = reader.numbers(n_types);
   model.std = reader.numbers(4 * size_t(n_types));
   const int n_embeddings = reader.integer(0);

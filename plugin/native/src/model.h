@@ -44,6 +44,7 @@ struct DescriptorModel {
   double normaliser;
   int channels;
   int axis;
+  bool tabulate;                // if not, the networks run for every neighbour
   std::vector<double> mean;     // [types]
   std::vector<double> std;      // [types][4]
   std::vector<TypePair> pairs;  // [centre type][neighbour type]

@@ -1,0 +1,51 @@
+"""An engine that runs in Python inside a host program. native/embedded.cpp is the other side."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ._arrays import to_numpy
+from ._options import Options
+from .engines.choice import Choice, open_engine
+from .engines.handover import info_fields, pack_fields
+from .engines.interface import System
+from .formats import ModelFile
+from .model.info import Array
+from .neighbours.lists import NeighbourList
+
+
+@dataclass(frozen=True)
+class _HostExchange:
+    move: Callable[[Array, bool], None]
+
+    def forward(self, values: Array) -> None:
+        self.move(values, True)
+
+    def reverse(self, values: Array) -> None:
+        self.move(values, False)
+
+
+class Embedded:
+    def __init__(self, request: str) -> None:
+        """`request` is the reader's decision, from _host.py."""
+        asked = json.loads(request)
+        file, name = ModelFile(asked["path"]), asked["engine"]
+        choice = Choice(name, None if name == "exported" else file.lift(), asked["reason"])
+        self._engine = open_engine(file, Options(**asked["options"]), choice)
+        self.declaration = pack_fields([*info_fields(self._engine.info), self._engine.summary])
+
+    def set_list(self, offsets: Array, indices: Array) -> None:
+        self._neighbours = NeighbourList(offsets, indices)
+
+    def evaluate(self, outputs: dict[str, Array | None], move: Any, **inputs: Any) -> Any:
+        """Fills the outputs, and returns the energy and the overflow. No array is ours to keep."""
+        exchange = move and _HostExchange(move)
+        per_atom = outputs["atom_energy"] is not None or outputs["atom_virial"] is not None
+        system = System(neighbours=self._neighbours, exchange=exchange, per_atom=per_atom, **inputs)
+        result = self._engine.evaluate(system)
+        for name, output in outputs.items():
+            if output is not None:
+                output[...] = to_numpy(getattr(result, name))
+        worst = result.overflow
+        return result.energy, (worst.type, worst.count, worst.limit) if worst else (0, 0, 0)

@@ -1,0 +1,39 @@
+"""The programs of the exported engine, which runs a file's own code or graph."""
+
+from ..._errors import DprunError, import_extra
+from ...formats import ModelFile
+from ...formats.detect import Format
+from ..program import Program
+
+# A file does not say how wide its messages are. The host splits those that are wider than this.
+MESSAGE_WIDTH = 128
+ON_TORCH = (Format.TORCHSCRIPT, Format.AOT, Format.EXPORTED_PROGRAM)
+FORMATS = (*ON_TORCH, Format.GRAPH, Format.SAVED_MODEL)
+
+
+def open_program(file: ModelFile, device: str, threads: int) -> Program:
+    """`device` is torch's name for it."""
+    purpose = f"running the {file.format.value} file {file.path.name}"
+    if file.format in ON_TORCH:
+        import_extra("torch", purpose)
+    elif file.format is Format.SAVED_MODEL:
+        import_extra("tensorflow", purpose)
+    elif file.format is not Format.GRAPH:
+        raise DprunError(f"{file.path} holds only weights, so the exported engine cannot run it")
+
+    with file.reading():
+        if file.format is Format.GRAPH:
+            from .graphdef import GraphProgram
+
+            return GraphProgram(file.graph)
+        if file.format is Format.SAVED_MODEL:
+            from .saved_model import SavedModelProgram
+
+            return SavedModelProgram(file.path, threads)
+        if file.format is Format.TORCHSCRIPT:
+            from .torchscript import ScriptProgram
+
+            return ScriptProgram(file.path, device)
+        from .aot import open_archive
+
+        return open_archive(file, device)

@@ -1,0 +1,1 @@
+"""An interpreter of frozen TensorFlow graphs, on numpy."""
