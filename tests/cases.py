@@ -31,6 +31,11 @@ class Case:
     def options(self):
         return {"head": self.facts["head"]} if "head" in self.facts and self.is_a(".pt") else {}
 
+    @property
+    def has_code(self):
+        """The `.pth` files among the fixtures have only their weights."""
+        return not (self.is_a(".pth") and self.path.is_relative_to(FIXTURES))
+
     def is_a(self, *suffixes):
         return self.path.suffix in suffixes
 

@@ -5,7 +5,8 @@ from cases import cases
 from dprun import DeepPot, _native
 
 pytestmark = pytest.mark.filterwarnings("ignore:an atom has:dprun.DprunWarning")
-LIFTED = cases("se_e2_a", ".pth .pb .dp .yaml")
+LIFTED = cases("se_e2_a", ".pth .pb .dp .yaml .pt2 .pte")
+EXPORTED = [case for case in cases(None, ".pb .pth .pt2 .pte .savedmodel") if case.has_code]
 
 
 @pytest.mark.parametrize("precision", ["model", "float32"])
@@ -22,4 +23,14 @@ def test_fused(case, precision, monkeypatch):
 def test_reference(case):
     pot = DeepPot(case.path, engine="reference")
     assert pot.precision == case.facts["precision"]
+    case.check(pot)
+
+
+@pytest.mark.filterwarnings("ignore:this compressed se_e3:dprun.DprunWarning")
+@pytest.mark.parametrize("case", EXPORTED, ids=str)
+def test_exported(case, monkeypatch):
+    monkeypatch.setenv("DP_INTERFACE_PREC", "low")
+    pot = DeepPot(case.path, engine="exported")
+    assert pot.precision == case.facts["precision"]
+    assert pot._evaluator.info.interface_precision == case.facts["interface_precision"]
     case.check(pot)

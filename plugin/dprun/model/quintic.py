@@ -19,7 +19,7 @@ class QuinticTable:
     def __init__(
         self, rows: Tensor, layout: Sequence[float], for_angles: bool, space: Space = HOST
     ) -> None:
-        """`rows` is [pieces, channels * 6], lowest power first; `layout` is the file's table_info."""
+        """`rows` is [pieces, channels * 6], lowest power first; `layout` is `table_info`."""
         self.coefficients, self._space = rows.reshape(len(rows), -1, 6), space
         # The file's precision decides how the pieces are counted.
         real = np.float32 if rows.dtype == space.xp.float32 else np.float64

@@ -1,5 +1,7 @@
 """The programs of the exported engine, which runs a file's own code or graph."""
 
+import os
+
 from ..._errors import DprunError, import_extra
 from ...formats import ModelFile
 from ...formats.detect import Format
@@ -17,6 +19,7 @@ def open_program(file: ModelFile, device: str, threads: int) -> Program:
     if file.format in ON_TORCH:
         import_extra("torch", purpose)
     elif file.format is Format.SAVED_MODEL:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # XLA is talkative
         import_extra("tensorflow", purpose)
     elif file.format is not Format.GRAPH:
         raise DprunError(f"{file.path} holds only weights, so the exported engine cannot run it")

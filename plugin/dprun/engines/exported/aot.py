@@ -71,6 +71,8 @@ def _load_binary(archive: Path | IO[bytes], device: torch.device) -> Runner:
     _check_binary(archive, device)
 
     def with_our_ops(name: str, data: bytes) -> bytes:
+        if "/extra/" in name:  # torch would take an archive in there for text
+            return b""
         ours = f"{EXPORT_NAMESPACE}::".encode()
         return data.replace(b"deepmd_export::", ours) if name.endswith("wrapper.json") else data
 

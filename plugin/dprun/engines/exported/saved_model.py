@@ -1,5 +1,6 @@
 """Runs a SavedModel, which DeePMD-kit's JAX backend writes, on TensorFlow."""
 
+import logging
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,14 @@ class SavedModelProgram(Program):
         with suppress(RuntimeError):  # TensorFlow's threads are fixed once it has run anything.
             tf.config.threading.set_intra_op_parallelism_threads(threads)
             tf.config.threading.set_inter_op_parallelism_threads(1)
-        with self.settings(threads):
-            self._model = tf.saved_model.load(str(path))
+        # The forces are stored, so the notes on gradients that loading prints do not apply.
+        logger = logging.getLogger("absl")
+        logger.addFilter(quiet := lambda record: "custom gradients" not in str(record.msg))
+        try:
+            with self.settings(threads):
+                self._model = tf.saved_model.load(str(path))
+        finally:
+            logger.removeFilter(quiet)
         check_outputs([name.decode() for name in self._ask("model_output_type")])
 
         script, rcut = Script(self._ask("get_model_def_script", "")), self._ask("get_rcut")
