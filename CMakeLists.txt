@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 
 file(STRINGS plugin/dprun/__init__.py version_line REGEX "^__version__")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
@@ -19,6 +19,9 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${DPRUN_WERROR}>:-Werror>)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 add_subdirectory(plugin/native)
+
+# For `dprun lammps build`.
+install(DIRECTORY lmp_src plugin/native/include DESTINATION dprun)
 
 # The wheel's plugin is for the LAMMPS and MPICH wheels of the build environment.
 execute_process(

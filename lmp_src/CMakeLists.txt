@@ -1,31 +1,49 @@
-# The LAMMPS plugin, for the LAMMPS that these variables describe:
-#   LAMMPS_INCLUDE_DIR      its headers
-#   LAMMPS_MPI_INCLUDE_DIR  the mpi.h that it was built with
-#   LAMMPS_RELEASE          its date, as in 20250722
-#   LAMMPS_SIZES            smallbig, bigbig or smallsmall
+# The LAMMPS plugin. `dprun lammps build` finds the values below and runs this.
+cmake_minimum_required(VERSION 3.21)
+project(dprun_plugin LANGUAGES C CXX)
 
-string(TOUPPER "LAMMPS_${LAMMPS_SIZES}" sizes_macro)
+set(LAMMPS_INCLUDE_DIR "" CACHE PATH "LAMMPS's src folder, or its installed headers")
+set(LAMMPS_MPI_INCLUDE_DIR "" CACHE PATH "The mpi.h that it was built with; src/STUBS for no MPI")
+set(LAMMPS_RELEASE "" CACHE STRING "Its date, as in 20250722")
+set(LAMMPS_SIZES smallbig CACHE STRING "smallbig, bigbig or smallsmall")
+option(LAMMPS_OLD_STRINGS "Whether it was built with _GLIBCXX_USE_CXX11_ABI=0" OFF)
+foreach(name LAMMPS_INCLUDE_DIR LAMMPS_MPI_INCLUDE_DIR LAMMPS_RELEASE)
+  if(NOT ${name})
+    get_property(meaning CACHE ${name} PROPERTY HELPSTRING)
+    message(FATAL_ERROR "Set ${name}: ${meaning}")
+  endif()
+endforeach()
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+if(NOT DPRUN_PLUGIN_DESTINATION)
+  set(DPRUN_PLUGIN_DESTINATION .)
+endif()
+include(style.cmake)
 
 # LAMMPS's and MPI's functions are left undefined: the process that loads the plugin has them.
-add_library(dprun_pair MODULE
-  dprun_deviation.cpp
-  dprun_exchanging_pair.cpp
-  dprun_gather.cpp
-  dprun_model.cpp
-  dprun_parameters.cpp
-  dprun_settings.cpp
-  dprun_ttm.cpp
-  pair_dprun.cpp
-  plugin_factory.cpp)
+add_library(dprun_pair MODULE ${DPRUN_STYLE_SOURCES} plugin_factory.cpp)
+set_target_properties(dprun_pair PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_compile_features(dprun_pair PRIVATE cxx_std_17)
 target_link_libraries(dprun_pair PRIVATE dprun)
+if(LAMMPS_OLD_STRINGS)
+  target_compile_definitions(dprun_pair PRIVATE _GLIBCXX_USE_CXX11_ABI=0)
+endif()
+if(EXISTS ${LAMMPS_INCLUDE_DIR}/EXTRA-FIX/fix_ttm.h)
+  target_include_directories(dprun_pair SYSTEM PRIVATE ${LAMMPS_INCLUDE_DIR}/EXTRA-FIX)
+  target_compile_definitions(dprun_pair PRIVATE DPRUN_TTM)
+endif()
 
 add_library(dprunplugin MODULE plugin_stub.c)
 set_target_properties(dprunplugin PROPERTIES PREFIX "")
 target_link_libraries(dprunplugin PRIVATE ${CMAKE_DL_LIBS})
 
+string(TOUPPER "LAMMPS_${LAMMPS_SIZES}" sizes_macro)
 foreach(target dprun_pair dprunplugin)
-  target_include_directories(${target} SYSTEM PRIVATE
-    ${LAMMPS_INCLUDE_DIR} ${LAMMPS_MPI_INCLUDE_DIR})
+  # MPI's folder comes last, since it may hold all the headers of a system.
+  target_include_directories(${target} SYSTEM PRIVATE ${LAMMPS_INCLUDE_DIR})
+  target_include_directories(${target} SYSTEM PRIVATE ${LAMMPS_MPI_INCLUDE_DIR})
   target_compile_definitions(${target} PRIVATE
     ${sizes_macro} DPRUN_LAMMPS_RELEASE=${LAMMPS_RELEASE} MPICH_SKIP_MPICXX OMPI_SKIP_MPICXX)
 endforeach()

@@ -49,6 +49,15 @@ double nearest_distance(const dprun_input& input, int atom) {
 Model::Model(LAMMPS* lmp, const std::string& path, const std::vector<std::string>& options,
              const std::string& hint)
     : Pointers(lmp), path_(path) {
+#ifdef DPRUN_BUILT_WITH
+  if (std::string(dprun_version()) != DPRUN_BUILT_WITH) {
+    error->all(
+        FLERR,
+        "pair_style deepmd was built with dprun {}, but {} is installed. Build it again with "
+        "`dprun lammps build`",
+        DPRUN_BUILT_WITH, dprun_version());
+  }
+#endif
   std::vector<const char*> words;
   for (const std::string& word : options) words.push_back(word.c_str());
   words.push_back(nullptr);

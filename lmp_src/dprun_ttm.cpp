@@ -1,6 +1,6 @@
 #include "dprun_ttm.h"
 
-#if __has_include("fix_ttm.h")
+#ifdef DPRUN_TTM
 
 #include <array>
 #include <cmath>

@@ -44,6 +44,8 @@ typedef union {
   int (*setting)(void* lmp, const char* name);
   void* (*global)(void* lmp, const char* name);
   void (*error)(void* lmp, int kind, const char* message);
+  int (*has_style)(void* lmp, const char* kind, const char* name);
+  char* (*command)(void* lmp, const char* line);
   void* (*create)(void* lmp);
   void (*enrol)(registration*, void* lmp);
 } function;
@@ -115,8 +117,18 @@ static void locate_library(void) {
   free(path);
 }
 
+static void note_a_rival(void* lmp) {
+  const function has = find("lammps_has_style"), run = find("lammps_command");
+  if (!has.address || !run.address) return;
+  if (has.has_style(lmp, "pair", "deepmd") && !has.has_style(lmp, "pair", "dprun")) {
+    run.command(lmp,
+                "print \"pair_style deepmd is DeePMD-kit's here. dprun's is pair_style dprun\"");
+  }
+}
+
 void lammpsplugin_init(void* lmp, void* handle, void* register_style) {
   locate_library();
+  note_a_rival(lmp);
   /* LAMMPS notes it if this differs from its own version, which create_pair checks more fully. */
   const function global = find("lammps_extract_global");
   const char* version = global.address ? global.global(lmp, "lammps_version") : NULL;

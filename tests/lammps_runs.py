@@ -31,6 +31,10 @@ $(ly:%.17g) 0 $(xz:%.17g) $(yz:%.17g) $(lz:%.17g)" file totals.txt screen no
 """
 
 
+def style(*words, names=""):
+    return f"pair_style deepmd {' '.join(map(str, words))}\npair_coeff * * {names}\n"
+
+
 class Lammps:
     def __init__(self, folder, programs=PROGRAMS):
         self.folder, self.programs = folder, programs

@@ -125,7 +125,11 @@ def write_exported(path, rounds=1, **facts):
         traced = make_fx(lower, tracing_mode="symbolic", _allow_non_fake_inputs=True)(*sample)
         program = torch.export.export(traced, sample, dynamic_shapes=shapes)
         if path.suffix == ".pt2":
-            torch._inductor.aoti_compile_and_package(program, package_path=str(path))
+            quick = {"cpp.vec_isa_ok": False, "aot_inductor.precompile_headers": False}
+            quick["aot_inductor.compile_wrapper_opt_level"] = "O0"
+            torch._inductor.aoti_compile_and_package(
+                program, package_path=str(path), inductor_configs=quick
+            )
         else:
             with path.open("wb") as file:
                 torch.export.save(program, file)

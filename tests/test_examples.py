@@ -1,10 +1,13 @@
 """The examples, each run from a folder of the user's."""
 
 import re
+import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from lammps_runs import Lammps
 from structures import EXAMPLE, ROOT
 
 EXAMPLES = ROOT / "examples"
@@ -19,16 +22,61 @@ def number(label, output):
     return float(re.search(rf"^{label} *(\S+)", output, re.MULTILINE)[1])
 
 
-def example(name, lmp, ranks=1, arguments=(), **variables):
-    variables = {"model": EXAMPLE} | variables
-    words = [word for item in variables.items() for word in ("-var", *item)]
-    return lmp.run(f"include {EXAMPLES / 'lammps' / name}", ranks, arguments=[*words, *arguments])
+@pytest.fixture
+def example(tmp_path):
+    """Runs a LAMMPS example in a copy of its folder."""
+    shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
+    lmp = Lammps(tmp_path / "lammps")
+    return lambda name, *words, ranks=1: lmp.run(f"include {name}", ranks, arguments=words)
 
 
 def test_nve_in_lammps(lmp):
-    output = example("in.nve", lmp)
+    output = lmp.run(f"include {EXAMPLES}/lammps/in.nve", arguments=["-var", "model", EXAMPLE])
     assert abs(number("Energy drift:", output)) < 0.1
     assert number("Speed:", output) > 0
+
+
+def test_relaxation_and_thermal_expansion(example):
+    cold, hot = example("in.relax"), example("in.npt", "-var", "size", 3)
+    assert abs(number("Pressure:", cold)) < 1
+    assert 1.003 < number("Lattice constant:", hot) / number("Lattice constant:", cold) < 1.02
+
+
+def test_exploration(example, tmp_path):
+    example("in.explore")
+    rows = np.loadtxt(tmp_path / "lammps" / "model_devi.out")
+    assert len(rows) == len(list(tmp_path.glob("lammps/traj/*"))) == 51
+    assert 0 < rows[:, 4].max() < 0.5
+
+
+def test_halt(example, tmp_path):
+    step = number("Stopped on step:", example("in.halt"))
+    rows = np.loadtxt(tmp_path / "lammps" / "model_devi.out")
+    assert 0 < step == rows[-1, 0] < 2000
+    assert rows[:-1, 4].max() <= 0.5 < rows[-1, 4]
+    doubtful = Lammps(tmp_path / "lammps").last_dump("doubtful.dump")
+    assert doubtful[:, 5].max() == pytest.approx(rows[-1, 4], rel=1e-5)
+
+
+def test_heat_flux(example):
+    assert 0 < number("Conductivity:", example("in.heat_flux", "-var", "steps", 2000)) < 50
+
+
+def test_overlay(example):
+    assert 2 < number("Argon leaves with:", example("in.overlay")) < 20
+
+
+def test_neb(example):
+    last = example("in.neb", "-partition", "3x1", ranks=3).strip().splitlines()[-1].split()
+    forward, reverse = map(float, last[6:8])
+    assert 0.3 < forward < 1.5
+    assert forward == pytest.approx(reverse, abs=0.01)
+
+
+def test_lammps_from_python(tmp_path):
+    output = python("python/lammps_from_python.py", tmp_path)
+    for label in ("lammps:", "LAMMPSlib:"):
+        assert number(label, output) == pytest.approx(number("DP:", output), abs=1e-6)
 
 
 def test_nve_in_ase(tmp_path):

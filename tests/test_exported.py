@@ -14,7 +14,7 @@ from cases import cases
 from dprun import DP, DeepPot, DprunError, DprunWarning
 from dprun.engines.exported.archives import rewrite
 from dprun.engines.exported.torchscript import for_device
-from lammps_runs import STYLE
+from lammps_runs import style
 from physics import Physics
 from structures import EXAMPLE, alloy, calculate, cluster, evaluate, only, sheared
 from tolerances import assert_agree
@@ -35,10 +35,6 @@ def files(tmp_path_factory):
         return write(path, rounds)
 
     return file
-
-
-def style(path, words=""):
-    return f"pair_style deepmd {path} {words}\npair_coeff * *"
 
 
 @pytest.fixture(scope="module", params=["local.pth", "passing.pth", "graph"])
@@ -86,8 +82,8 @@ def test_messages_pass_between_ranks(atoms, ranks, files, lmp):
 def test_messages_skip_null_atoms(files, lmp):
     elements, path = ("Cu", "Au", "Ag"), files("passing.pth")
     atoms = alloy(elements=elements)
-    seen = atoms.symbols != "Ag"
-    got = lmp.evaluate(atoms, style(path) + " Cu Au NULL", 2, elements=elements)
+    seen = ~(atoms.symbols == "Ag")
+    got = lmp.evaluate(atoms, style(path, names="Cu Au NULL"), 2, elements=elements)
     got["forces"] = got["forces"][seen]
     assert_agree(got, only(evaluate(DeepPot(path), atoms[seen])), "rounding")
 
@@ -102,7 +98,7 @@ def test_deepmd_kits_messages_pass_between_ranks(case, lmp):
     pot = DeepPot(case.path, engine="exported")
     elements = pot.get_type_map()[:2]
     atoms = with_an_empty_half(alloy((1, 1, 2), spacing=3.4, elements=elements))
-    line = style(case.path, "engine exported") + " " + " ".join(elements)
+    line = style(case.path, "engine exported", names=" ".join(elements))
     if str(case) == "dpa3/model.pt2":  # It was exported without the part that exchanges.
         script = f"{lmp.read(atoms, elements)}{line}\nrun 0"
         assert "cannot exchange" in lmp.error(script, ranks=2)
@@ -128,7 +124,7 @@ def test_python_errors_become_lammps_errors(tmp_path, lmp):
     assert "the model's own code fails" in message and "Traceback" not in message
     atoms = alloy()
     atoms.positions[4] = atoms.positions[9]
-    script = lmp.read(atoms) + STYLE.replace("\n", " engine exported\n") + "\nrun 0"
+    script = lmp.read(atoms) + style(EXAMPLE, "engine exported") + "\nrun 0"
     assert "atom ID 10" in lmp.error(script)
 
 

@@ -4,7 +4,8 @@ Run it in an environment that has ASE and DeePMD-kit with TensorFlow; dprun itse
 
     python train.py WORK_FOLDER
 
-The model is written to WORK_FOLDER/cuau.pb.
+The model is written to WORK_FOLDER/cuau.pb. The other members of the example ensemble, cuau.1.pb to
+cuau.3.pb, are shorter runs with `--member N --steps 6000`.
 """
 
 import argparse
@@ -73,7 +74,7 @@ def write_systems(folder: Path, gold_count: int, rng: np.random.Generator) -> No
             np.save(system / "set.000" / key, np.array([row[key] for row in chosen]))
 
 
-def training_input(steps: int) -> dict:
+def training_input(steps: int, member: int) -> dict:
     return {
         "model": {
             "type_map": ELEMENTS,
@@ -84,9 +85,9 @@ def training_input(steps: int) -> dict:
                 "rcut_smth": 1.0,
                 "neuron": [8, 16, 32],
                 "axis_neuron": 8,
-                "seed": 1,
+                "seed": 1 + 100 * member,
             },
-            "fitting_net": {"neuron": [64, 64, 64], "seed": 2},
+            "fitting_net": {"neuron": [64, 64, 64], "seed": 2 + 100 * member},
         },
         "learning_rate": {"start_lr": 3e-3, "stop_lr": 1e-5, "decay_steps": steps // 100},
         "loss": {"start_pref_v": 0.02, "limit_pref_v": 0.2},
@@ -95,7 +96,7 @@ def training_input(steps: int) -> dict:
             "numb_steps": steps,
             "disp_freq": steps // 20,
             "save_freq": steps,
-            "seed": 3,
+            "seed": 3 + 100 * member,
         },
     }
 
@@ -104,12 +105,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--steps", type=int, default=60_000)
+    parser.add_argument("--member", type=int, default=0, help="chooses the seeds")
     args = parser.parse_args()
 
     rng = np.random.default_rng(0)
     for gold_count in GOLD_COUNTS:
         write_systems(args.folder, gold_count, rng)
-    (args.folder / "input.json").write_text(json.dumps(training_input(args.steps), indent=1))
+    (args.folder / "input.json").write_text(
+        json.dumps(training_input(args.steps, args.member), indent=1)
+    )
     for command in ("train input.json", "freeze -o cuau.pb", "test -m cuau.pb -s test"):
         subprocess.run(
             [sys.executable, "-m", "deepmd", *command.split()], cwd=args.folder, check=True

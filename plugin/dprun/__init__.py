@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 from ._errors import DprunError, DprunWarning
 
 if TYPE_CHECKING:
+    from ._plugin import enable_lammps
     from .calculator import DP
     from .potential import DeepPot
 
 __version__ = "0.1.0"
-__all__ = ["DP", "DeepPot", "DprunError", "DprunWarning", "__version__"]
+__all__ = ["DP", "DeepPot", "DprunError", "DprunWarning", "__version__", "enable_lammps"]
 
 # Every rank of `lmp` imports this package to find the plugin, so it must not import even numpy.
-_LAZY = {"DP": ".calculator", "DeepPot": ".potential"}
+_LAZY = {"DP": ".calculator", "DeepPot": ".potential", "enable_lammps": "._plugin"}
 
 
 def __getattr__(name: str) -> Any:

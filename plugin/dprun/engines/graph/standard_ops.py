@@ -159,6 +159,7 @@ _PLAIN: dict[str, Op] = {
     "Floor": np.floor,
     "Square": np.square,
     "Reciprocal": np.reciprocal,
+    "ReciprocalGrad": lambda y, dy: -dy * y * y,
     "Exp": np.exp,
     "Log": np.log,
     "Equal": np.equal,

@@ -1,0 +1,55 @@
+"""dprun lammps ..."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from ..lammps_build import build as building
+from ..lammps_build.target import find_program, inspect
+
+_FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+
+
+@click.group()
+def lammps() -> None:
+    """Use pair_style deepmd in a LAMMPS of your own."""
+
+
+@lammps.command()
+@click.option("--prefix", type=_FOLDER, help="Where LAMMPS is installed, or its environment.")
+@click.option("--source", type=_FOLDER, help="The source that LAMMPS was built from.")
+@click.option(
+    "--lmp",
+    type=click.Path(exists=True, dir_okay=False, executable=True, path_type=Path),
+    help="The program, if it is not in those folders or on the PATH.",
+)
+@click.option("--mpi-include", type=_FOLDER, help="The folder of mpi.h, if it is not found.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    default="dprun-plugin",
+    show_default=True,
+    help="The folder for the plugin.",
+)
+def build(
+    prefix: Path | None,
+    source: Path | None,
+    lmp: Path | None,
+    mpi_include: Path | None,
+    output: Path,
+) -> None:
+    """Build the plugin for a LAMMPS, with its release, MPI and integer sizes."""
+    target = inspect((lmp or find_program(prefix or source)).absolute())
+    click.echo(f"Building for {target.program}, {target}", err=True)
+    folder = source or prefix or target.program.parent.parent
+    building.build(target, folder, source is not None, mpi_include, output)
+    click.echo("Done. That LAMMPS finds the plugin after:", err=True)
+    click.echo(f"export LAMMPS_PLUGIN_PATH={shlex.quote(str(output))}")
+
+
+@lammps.command()
+def sources() -> None:
+    """Print the folder with the pair style's source, for a build by hand."""
+    click.echo(building.sources())

@@ -1,0 +1,1 @@
+"""Builds the plugin for a LAMMPS of the user's own."""
