@@ -133,7 +133,8 @@ def test_runs_with_the_output_of_deepmd_kit(name, ranks, tmp_path):
     shutil.copytree(SHARED / "lammps", tmp_path, dirs_exist_ok=True, copy_function=shutil.copyfile)
     (folder := tmp_path / name).chmod(0o755)
     (folder / "thermo.txt").write_text(Lammps(folder).run("include in.lmp", ranks))
-    assert len(stored := list(folder.glob("expected.*"))) == 2
+    stored = list(folder.glob("expected.*"))
+    assert len(stored) == 2
     for path in stored:
         name = path.name.removeprefix("expected.")
         texts = (folder / name).read_text(), path.read_text()

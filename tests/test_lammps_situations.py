@@ -87,7 +87,7 @@ jump SELF again"""
 
 def test_restart(lmp, pot):
     lmp.run(f"{lmp.read(alloy())}{STYLE}\nrun 0\nwrite_restart saved")
-    assert "again after read_restart" in lmp.error("read_restart saved\nrun 0")
+    assert "pair coeffs are not set" in lmp.error("read_restart saved\nrun 0")
     lmp.run(f"read_restart saved\n{STYLE}{OBSERVE}run 0{FINISH}", ranks=2)
     assert_agree(lmp.results(), evaluate(pot, alloy()), "rounding")
 
@@ -133,7 +133,7 @@ def test_kspace_keeps_bonded_pairs_on_the_list(lmp, pot):
     [
         "fix 1 all atom/swap 1 5 1 5000 types 1 2 ke no",
         "fix 1 all gcmc 1 5 0 1 1 5000 -4 0.1 full_energy overlap_cutoff 2",
-        "region r block 0 7 0 7 9 11 units box\nfix 1 all deposit 2 2 1 1 region r near 2 units box",
+        "region r block 0 7 0 7 9 11\nfix 1 all deposit 2 2 1 1 region r near 2 units box",
         "region r block INF INF INF INF INF INF\nfix 1 all evaporate 2 1 r 1",
         "run 0\ngroup gone id 3 17\ndelete_atoms group gone compress no",
     ],
@@ -152,15 +152,12 @@ def test_atoms_and_types_change(change, lmp, pot):
 
 
 def test_rerun(lmp, pot):
-    lmp.evaluate(
-        alloy(seed=1),
-        then="write_dump all custom other.dump id type x y z modify format float %.17g\nrun 0",
-    )
+    save = "write_dump all custom other.dump id x y z modify format float %.17g"
+    lmp.run(lmp.read(alloy()) + save)
     got = lmp.evaluate(
-        alloy(seed=1),
-        then="displace_atoms all random 1 1 1 1\nrun 0\nreset_timestep 1\nrerun other.dump dump x y z",
+        alloy(), f"{STYLE}\ndisplace_atoms all random 1 1 1 1", then="rerun other.dump dump x y z"
     )
-    assert_agree(got, only(evaluate(pot, alloy(seed=1))), "rounding")
+    assert_agree(got, evaluate(pot, alloy()), "rounding")
 
 
 def test_stress_per_atom_is_the_symmetric_part(lmp, pot):
@@ -196,7 +193,7 @@ def test_computes_that_need_pair_terms(compute, lmp):
     message = lmp.error(
         f"{lmp.read(alloy())}{STYLE}\ncompute c all {compute}\n{use}\n{thermo}\nrun 0"
     )
-    assert re.search("does not support|no pair terms|Unrecognized compute style 'pe/tally", message)
+    assert re.search("does not support|no pair terms", message)
 
 
 def test_scale(lmp, pot):
@@ -303,7 +300,7 @@ def test_memory_usage_counts_the_model(lmp, model_file):
     assert weights < megabytes(500) - megabytes(5) < 4 * weights
 
 
-def test_python_engine_when_driven_from_python(lmp, pot):
+def test_python_engine_when_driven_from_python(lmp):
     script = f"{lmp.read(alloy())}{style(EXAMPLE, 'engine exported')}{OBSERVE}run 0{FINISH}"
     code = f"""
 import dprun, lammps
@@ -318,4 +315,4 @@ for _ in range(2):
 """
     output = subprocess.check_output([sys.executable, "-c", code], cwd=lmp.folder, text=True)
     assert len(re.findall("caught.*absent.pb does not exist", output)) == 2
-    assert_agree(lmp.results(), evaluate(pot, alloy()), "rounding")
+    assert_agree(lmp.results(), evaluate(DeepPot(EXAMPLE, engine="exported"), alloy()), "rounding")

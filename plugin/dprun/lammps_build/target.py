@@ -61,7 +61,8 @@ def inspect(program: Path) -> Target:
     if not re.search(r"\bPLUGIN\b", run.stdout):
         raise DprunError(
             f"{program} has no PLUGIN package. Build LAMMPS with -D PKG_PLUGIN=on, or with the "
-            "style compiled in: -D CMAKE_PROJECT_lammps_INCLUDE=$(dprun lammps sources)/builtin.cmake"
+            "style compiled in, by -D CMAKE_PROJECT_lammps_INCLUDE=$(dprun lammps sources)/"
+            "builtin.cmake"
         )
 
     def fact(pattern: str, absent: str) -> str:
