@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from dprun import DeepPot, DprunError, DprunWarning
-from dprun.engines.graph.interpreter import Plan
 from dprun.formats import graph_lift
-from dprun.formats.graphdef import Graph, graph_message
+from dprun.tfgraph.graphdef import Graph, graph_message
+from dprun.tfgraph.interpreter import Plan
 from structures import EXAMPLE, alloy, evaluate
 from tolerances import assert_agree
 

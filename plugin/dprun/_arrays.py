@@ -27,6 +27,9 @@ class Space:
             values = values.copy()  # torch has no read-only tensors
         return self.xp.asarray(values, dtype=dtype and getattr(self.xp, dtype), device=self.device)
 
+    def cast(self, values: Tensor, dtype: str) -> Tensor:
+        return values.astype(dtype) if self.xp is np else values.to(getattr(self.xp, dtype))
+
     def full(self, shape: tuple[int, ...], value: float, dtype: str = "float64") -> Tensor:
         return self.xp.full(shape, value, dtype=getattr(self.xp, dtype), device=self.device)
 

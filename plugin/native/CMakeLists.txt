@@ -11,10 +11,16 @@ add_library(dprun SHARED
   src/isa.cpp
   src/model.cpp
   src/neighbours.cpp
+  src/pair_curves.cpp
+  src/pair_table.cpp
+  src/pairs.cpp
+  src/profile.cpp
   src/python_loader.cpp
   src/reader_process.cpp
   src/table.cpp
-  src/thread_pool.cpp)
+  src/term.cpp
+  src/thread_pool.cpp
+  src/triplets.cpp)
 target_include_directories(dprun PUBLIC include)
 target_compile_definitions(dprun PRIVATE DPRUN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(dprun PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

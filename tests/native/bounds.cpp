@@ -75,6 +75,8 @@ void report_activation(const Kernels<T>& kernels, Activation kind, T parameter) 
               value_error / (8 * epsilon), slope_error / (64 * epsilon));
 }
 
+constexpr int kChannels = 40;
+
 // With weights three times those at the start of training, as in a trained model.
 Network random_network(Activation kind) {
   std::mt19937 engine(1);
@@ -84,7 +86,7 @@ Network random_network(Activation kind) {
     return values;
   };
   Network network;
-  for (int inputs = 1, outputs = 10; outputs <= 40; inputs = outputs, outputs *= 2) {
+  for (int inputs = 1, outputs = 10; outputs <= kChannels; inputs = outputs, outputs *= 2) {
     network.push_back({inputs, outputs, kind, 0, inputs > 1,
                        draw(inputs * outputs, 3 / std::sqrt(inputs + outputs)), draw(outputs, 1),
                        std::vector<double>(outputs, 1)});
@@ -95,11 +97,14 @@ Network random_network(Activation kind) {
 // Samples each cell of the grid, which is far finer than the points that a piece is fitted to.
 template <class T>
 void report_table(const Kernels<T>& kernels, Activation kind) {
-  const Embedding embedding(random_network(kind), kernels_tested.float64);
-  const Normalisation input = {0.05, 0.1};
-  const auto s_at = [](double cell) { return std::pow(1 - cell / kCells, 3) * kCells / cell / 6; };
+  const Embedding embedding(random_network(kind), kChannels, kernels_tested.float64);
+  const auto s_at = [](double cell) {
+    return std::pow(1 - cell / kCells, 3) * kCells / cell / 0.6 - 0.5;
+  };
+  const auto sample = [&](const std::vector<double>& x) { return embedding.evaluate(x); };
   std::vector<Piece<T>> pieces;
-  const Table table = tabulate<T>(embedding, input, s_at, kernels, pieces);
+  const Table table =
+      tabulate<T>({kChannels, sample, 1, nullptr, s_at, kCells / 16, kCells}, kernels, pieces);
 
   double value_error = 0, slope_error = 0;
   int covered = 0;
@@ -108,18 +113,18 @@ void report_table(const Kernels<T>& kernels, Activation kind) {
     ++covered;
     const Piece<T>& piece = pieces[table[cell]];
     const double s = s_at(cell + 0.37), t = (s - piece.middle) * piece.scale;
-    const Embedding::Samples exact = embedding.evaluate({input(s)});
+    const Samples exact = sample({s});
     const auto size = [](const std::vector<double>& row) {
       const auto [low, high] = std::minmax_element(row.begin(), row.end());
       return std::max({1.0, -*low, *high});
     };
-    for (int m = 0, lanes = kernels.lanes; m < embedding.channels(); ++m) {
+    for (int m = 0, lanes = kernels.lanes; m < kChannels; ++m) {
       double value = 0, slope = 0;
       for (int k = kTerms - 1; k >= 0; --k) {
         slope = slope * t + value;
         value = value * t + piece.by_channel[(m / lanes * kTerms + k) * lanes + m % lanes];
       }
-      slope *= piece.scale * input.std;
+      slope *= piece.scale;
       value_error = std::max(value_error, std::abs(value - exact.values[m]) / size(exact.values));
       slope_error = std::max(slope_error, std::abs(slope - exact.slopes[m]) / size(exact.slopes));
     }

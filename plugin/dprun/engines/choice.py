@@ -44,7 +44,7 @@ def _lift(file: ModelFile, may_fall_back: bool) -> Description:
     description = file.lift()
     if file.format is not Format.GRAPH:
         return description
-    from .graph.interpreter import MissingOpError
+    from ..tfgraph.interpreter import MissingOpError
     from .graph_check import mismatch
 
     try:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..formats.graphdef import Graph
 from ..model.description import Description
 from ..neighbours.lists import NeighbourList
+from ..tfgraph.graphdef import Graph
 from .exported.graphdef import GraphProgram
 from .fused import FusedEngine
 from .interface import System
@@ -22,10 +22,13 @@ def probe(model: Description) -> System:
     n = len(types)
     corners = np.array(list(np.ndindex(2, 3, 3)))[:n]
     positions = (corners + rng.uniform(-0.1, 0.1, (n, 3))) * 0.36 * info.cutoffs[0]
+    if table := model.pair_table:  # one pair in the range where the two are blended
+        positions[1] = positions[0] + (table.low + table.width / 2) / np.sqrt(3)
     others = np.nonzero(~np.eye(n, dtype=bool))[1].astype(np.int32)
+    term = max(model.terms, key=lambda term: term.fparam.size + term.aparam.size)
     fparam, aparam = (
         part.mean + rng.uniform(-1, 1, (*shape, part.size)) / np.maximum(part.inverse_std, 1e-2)
-        for part, shape in ((model.fparam, ()), (model.aparam, (n,)))
+        for part, shape in ((term.fparam, ()), (term.aparam, (n,)))
     )
     return System(
         positions,

@@ -10,8 +10,11 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
-from ..model.description import ACTIVATIONS, Description, Network, SeA
-from ..model.info import ModelInfo
+from ..model.description import Description, Term
+from ..model.descriptors import FADES, Descriptor, TripletDescriptor
+from ..model.info import ModelInfo, Selection
+from ..model.networks import ACTIVATIONS, Network
+from ..model.quintic import QuinticTable
 
 
 def pack(kind: str, fields: Iterable[Any]) -> bytes:
@@ -37,34 +40,63 @@ def info_fields(info: ModelInfo) -> Iterator[Any]:
 def fused_handover(
     model: Description, precision: str, threads: int, tabulate: bool = True
 ) -> bytes:
-    fields = [
-        *info_fields(model.info),
-        precision,
-        threads,
-        *_descriptor(model.descriptor, tabulate),
-    ]
-    for fitting in model.fittings:
-        fields += _network(fitting.network)
-        fields += [fitting.scale, fitting.offset, fitting.subtract_vacuum]
-    fields.append([*model.fparam.mean, *model.aparam.mean])
-    fields.append([*model.fparam.inverse_std, *model.aparam.inverse_std])
+    fields = [*info_fields(model.info), precision, threads, tabulate, len(model.terms)]
+    for term in model.terms:
+        fields += _term(term)
+    fields.append(model.pair_table is not None)
+    if table := model.pair_table:
+        fields += [*_selection(table.selection), table.start, table.step, table.cubics.shape[2]]
+        fields += [table.cubics, table.offsets, table.low, table.width, table.softness]
+        fields += [table.least_weight, table.shares_virial]
     return pack("fused", fields)
 
 
-def _descriptor(descriptor: SeA, tabulate: bool) -> Iterator[Any]:
-    selection = descriptor.selection
-    yield from (selection.rcut, *selection.sel, selection.nearest_overall_first)
-    yield from (descriptor.rcut_smth, descriptor.switch_width, descriptor.protection)
-    yield from (descriptor.normaliser, descriptor.channels, descriptor.axis, tabulate)
-    yield from (descriptor.mean, descriptor.std)
-    numbers = {network: k for k, network in enumerate(descriptor.distinct_embeddings())}
-    yield len(numbers)
-    for network in numbers:
+def _term(term: Term) -> Iterator[Any]:
+    yield len(term.descriptors)
+    for descriptor in term.descriptors:
+        yield isinstance(descriptor, TripletDescriptor)
+        yield from descriptor_fields(descriptor)
+    yield from (term.type_features.shape[1], term.type_features, term.vacuum_has_type)
+    yield from (term.fparam.size, term.aparam.size)
+    yield [*term.fparam.mean, *term.aparam.mean]
+    yield [*term.fparam.inverse_std, *term.aparam.inverse_std]
+    yield len(networks := term.networks)
+    for network in networks:
         yield from _network(network)
-    for a, row in enumerate(descriptor.embeddings):
-        for b, embedding in enumerate(row):
-            yield -1 if embedding is None else numbers[embedding]
-            yield from (descriptor.muted[a, b], descriptor.hidden[a, b])
+    for fit in term.fittings:
+        yield from (networks.index(fit.network), fit.scale, fit.offset, fit.subtract_vacuum)
+
+
+def _selection(selection: Selection) -> Iterator[Any]:
+    yield from (selection.rcut, selection.by_type, *selection.sel, selection.overall)
+
+
+def descriptor_fields(descriptor: Descriptor) -> Iterator[Any]:
+    environment = descriptor.environment
+    yield from _selection(environment.selection)
+    yield from (environment.rcut_smth, environment.switch_width, environment.protection)
+    yield from (environment.mean, environment.std, environment.muted, environment.hidden)
+    yield descriptor.channels
+    if isinstance(descriptor, TripletDescriptor):
+        yield descriptor.weights
+    else:
+        inputs, gate = descriptor.type_inputs, descriptor.gate
+        yield from (descriptor.normaliser, descriptor.axis)
+        yield from (0, ()) if inputs is None else (inputs.shape[-1], inputs)
+        yield from (
+            (False,) if gate is None else (True, gate.values, FADES.index(gate.fade), gate.radius)
+        )
+    yield len(descriptor.functions)
+    for function in descriptor.functions:
+        yield isinstance(function, QuinticTable)
+        yield from _table(function) if isinstance(function, QuinticTable) else _network(function)
+    yield descriptor.which
+
+
+def _table(table: QuinticTable) -> Iterator[Any]:
+    grids = table.grids
+    yield from (grids.last, grids.end, len(grids.grids), *(x for grid in grids.grids for x in grid))
+    yield from (table.coefficients.dtype == np.float32, table.coefficients[: grids.last + 1])
 
 
 def _network(network: Network) -> Iterator[Any]:

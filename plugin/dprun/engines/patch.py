@@ -45,7 +45,7 @@ class Patch:
 def make_patch(
     system: System, centres: Tensor, nearest: Nearest, spread: bool, passes_messages: bool
 ) -> Patch:
-    """The system's arrays are in the space of `nearest`, and the centres are sorted by type."""
+    """The system's arrays are in the space of `nearest`."""
     space, xp, n_all = nearest.space, nearest.space.xp, len(system.types)
     lone = max(_LEAST - len(centres), 0)
     n_centres, filled = len(centres) + lone, nearest.atoms >= 0

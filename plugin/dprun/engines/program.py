@@ -39,6 +39,11 @@ class Program(ABC):
     patch_size: int | None = None
     """The centres to take at once; None for all. Message passing always takes all."""
     can_exchange = False
+    sorts_by_type = False
+    """Whether its centres must be in order of type."""
+    needs_first_atom = False
+    """Whether each patch must start with the system's first atom. In DeePMD-kit's PyTorch code an
+    empty slot points to atom 0, and some models let that atom's type into the result."""
 
     @abstractmethod
     def run(self, patch: Patch) -> PatchResult: ...
@@ -87,15 +92,19 @@ class ProgramEngine:
         energies, forces = space.full((n_all + 1,), 0), space.full((n_all + 1, 3), 0)
         virials = space.full((n_all + 1 if system.per_atom else 1, 9), 0)
         overflow = None
-        for centres in self._batches(system):
+        batches = self._batches(system)
+        for centres in batches:
             nearest, found = self._nearest(system, centres)
-            overflow = worst(overflow, found)
+            overflow, lead = worst(overflow, found), 0
+            if program.needs_first_atom and centres is not batches[0]:
+                lead, nearest = 1, nearest.after_a_lone_atom()
+                centres = space.xp.concat([batches[0][:1], centres])
             spread = program.wants_spread(system.per_atom)
             patch = make_patch(system, centres, nearest, spread, self.info.message_width > 0)
             result = program.run(patch)
 
             own = space.array(result.atom_energy, "float64").reshape(-1)
-            energies[centres] = own[: len(centres)]
+            energies[centres[lead:]] = own[lead : len(centres)]
             force = space.array(result.forces, "float64").reshape(-1, 3)
             space.add_rows(forces, patch.sources, force)
             if result.atom_virial is None:
@@ -111,7 +120,8 @@ class ProgramEngine:
 
     def _batches(self, system: System) -> list[Tensor]:
         types = system.types[: system.n_local]
-        order = self._space.xp.argsort(types, stable=True)
+        keys = types if self._program.sorts_by_type else types.clip(-1, 0)
+        order = self._space.xp.argsort(keys, stable=True)
         centres = order[types[order] >= 0]
         if self.info.message_width:  # Even a rank with no atoms joins every exchange.
             return [centres]

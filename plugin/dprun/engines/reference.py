@@ -3,9 +3,13 @@
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
+from .._errors import InputError
 from ..model.description import Description
-from ..model.modules import AtomEnergies
+from ..model.descriptors import TripletDescriptor
+from ..modules.energies import AtomEnergies, PairTable
+from ..neighbours.nearest import Nearest
 from .patch import Patch
 from .program import PatchResult
 from .torch_program import TorchProgram
@@ -15,21 +19,48 @@ class ReferenceProgram(TorchProgram):
     def __init__(self, model: Description, precision: str, device: str) -> None:
         super().__init__(device)
         self.info = replace(model.info, network_precision=precision)
-        self.selections = [model.descriptor.selection]
-        self.size_patches(sum(self.selections[0].sel) * model.descriptor.channels)
+        self.selections = model.selections
+        self.size_patches(
+            sum(
+                part.channels
+                * sum(part.environment.selection.sel) ** (1 + isinstance(part, TripletDescriptor))
+                for part in model.descriptors
+            )
+        )
         module = AtomEnergies(model, getattr(torch, precision))
-        self._module = module.requires_grad_(False).to(device)
+        self.module = module.requires_grad_(False).to(device)
 
     def run(self, patch: Patch) -> PatchResult:
-        n = patch.n_centres
-        slots = patch.nearest.take(patch.nearest.slots(self.selections[0]))
-        parameters = [self.space.full((n, 0), 0)]
-        parameters += [] if patch.fparam is None else [patch.fparam.expand(n, -1)]
-        parameters += [] if patch.aparam is None else [patch.aparam]
-        positions = patch.positions.detach().requires_grad_()
-        vectors = positions[slots.atoms] - positions[:n, None]
-        energies = self._module(
-            vectors, slots.atoms >= 0, patch.types[:n], torch.hstack(parameters)
+        n, positions = patch.n_centres, patch.positions.detach().requires_grad_()
+        filled = (patch.nearest.atoms >= 0)[..., None]
+        vectors = (positions[patch.nearest.atoms] - positions[:n, None]) * filled
+        nearest, types = replace(patch.nearest, vectors=vectors), patch.types[:n]
+        none = self.space.full((n, 0), 0)
+        fparam = none if patch.fparam is None else patch.fparam.expand(n, -1)
+        energies = self.module(
+            nearest, types, fparam, none if patch.aparam is None else patch.aparam
         )
-        (gradient,) = torch.autograd.grad(energies.sum(), positions)
-        return PatchResult(energies.detach(), -gradient)
+
+        table, virials = self.module.pair_table, None
+        if (
+            table
+            and (table.distances(nearest)[0] < table.table.start).any()
+            and energies.isnan().any()
+        ):
+            start = table.table.start
+            raise InputError(f"two atoms are closer than {start:g} Å, where the pair table begins")
+        shares = bool(table and table.table.shares_virial and patch.per_atom)
+        forces = -torch.autograd.grad(energies.sum(), positions, retain_graph=shares)[0]
+        if table and shares:
+            virials = forces[:, :, None] * patch.positions[:, None, :]
+            _share_virial(table, nearest, types, virials)
+        return PatchResult(energies.detach(), forces, virials)
+
+
+def _share_virial(table: PairTable, nearest: Nearest, types: Tensor, virials: Tensor) -> None:
+    """Moves half of what the table gives each ghost of a spread patch to its centre."""
+    energy = (table.share(nearest).detach() * table(nearest, types)).sum()
+    (gradient,) = torch.autograd.grad(energy, nearest.vectors)
+    halves = -gradient[..., None] * nearest.vectors.detach()[..., None, :] / 2
+    virials[: len(types)] += halves.sum(1)
+    virials.index_add_(0, nearest.atoms.clamp(min=0).flatten(), -halves.flatten(0, 1))

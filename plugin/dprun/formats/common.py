@@ -1,9 +1,12 @@
 """Checks that the readers of all formats share."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._errors import CannotLiftError, DamagedModelError, DprunError
 from ..model.info import Array
+from ..model.networks import Network
 
 _KINDS = {"polar": "polarizability", "global_polar": "polarizability", "dos": "density-of-states"}
 
@@ -25,13 +28,25 @@ def weights(array: Array) -> Array:
     return array
 
 
-def statistics(mean: Array, std: Array, n_types: int) -> tuple[Array, Array]:
+def statistics(mean: Array, std: Array, n_types: int, columns: int) -> tuple[Array, Array]:
     """The environment's mean [types] and deviation [types, 4], which files store for each slot."""
-    mean, std = (np.reshape(array, (n_types, -1, 4)).astype(np.float64) for array in (mean, std))
+    mean, std = (np.reshape(x, (n_types, -1, columns)).astype(np.float64) for x in (mean, std))
     if not (np.isfinite(mean).all() and np.isfinite(std).all()):
         raise DamagedModelError("the descriptor's statistics hold NaN or inf")
     if (mean != mean[:, :1]).any() or (std != std[:, :1]).any():
         raise CannotLiftError("its statistics (davg, dstd) differ between slots")
     if mean[..., 1:].any():
         raise CannotLiftError("its mean environment (davg) has a direction")
-    return mean[:, 0, 0], std[:, 0]
+    return mean[:, 0, 0], np.broadcast_to(std[:, 0], (n_types, 4))
+
+
+def with_inputs_in_order(network: Network, runs: list[tuple[int, int]]) -> Network:
+    """Sorts the first inputs of a network, which come in runs of (width, rank), by their rank."""
+    ranks = np.repeat([rank for _, rank in runs], [width for width, _ in runs])
+    order, first = np.argsort(ranks, kind="stable"), network[0]
+    if (order == np.arange(len(order))).all():
+        return network
+    if first.skip:
+        raise CannotLiftError("its fitting net has a skip on the first layer and a type embedding")
+    weight = np.concatenate([first.weight[order], first.weight[len(order) :]])
+    return (replace(first, weight=weight), *network[1:])

@@ -1,15 +1,20 @@
 """Lifts a frozen TensorFlow graph of any release, by following it back from the atomic energies."""
 
-from dataclasses import dataclass
-from itertools import accumulate
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from .._errors import CannotLiftError
-from ..model.description import NO_PARAMETERS, Description, Fitting, Network, Parameters, SeA
-from ..model.info import Selection
-from .common import not_an_energy_model, statistics
+from ..model.description import NO_PARAMETERS, Description, Fitting, PairTable, Parameters, Term
+from ..model.networks import Network
+from ..tfgraph.deepmd_ops import selection_of
+from ..tfgraph.graphdef import Graph, Node, numpy_type
+from .common import not_an_energy_model, with_inputs_in_order
+from .graph_descriptors import lift_descriptor
 from .graph_patterns import (
+    behind,
     constant,
     is_zero,
     last_layer,
@@ -21,19 +26,19 @@ from .graph_patterns import (
     skip,
     unexpected,
 )
-from .graphdef import Graph, Node, numpy_type
+from .graph_types import by_centre, environments_of
 
-_ENVIRONMENT_OPS = ("ProdEnvMatA", "DescrptSeA", "DescrptNorot")
 # Parts of op names that give away a feature, and what to call it.
 _OTHER_FEATURES = {
     "Nvnmd": "it is an NVNMD model",
-    "PairTab": "it has use_srtab (a pair table, such as ZBL)",
-    "TabulateFusion": "it is compressed",
-    "ProdEnvMatAMix": "its descriptor is of the type se_atten",
-    "SeR": "its descriptor is, or has a part, of the type se_e2_r",
+    "Softmax": "its descriptor has attention layers",
     "SeAMask": "its descriptor is of the type se_a_mask",
     "SeAEf": "its descriptor is of the type se_a_ef",
 }
+_BLEND = ("Add", ("Mul", "share", "table"), ("Mul", ("Sub", 1, "share"), "rest"))
+_NORMALISED = ("Mul", ("Sub", "input", "MEAN"), "SCALE")
+# The order in which a description has the inputs of a fitting net.
+_DESCRIPTOR, _TYPE, _FPARAM, _APARAM = range(4)
 
 
 def check_kind(graph: Graph) -> None:
@@ -51,37 +56,48 @@ def lift_graph(graph: Graph) -> Description:
     check_kind(graph)
     output = graph.first("o_atom_energy", "atom_energy_test")
     graph.first("o_force", "force_test")  # A file cut off between two nodes still parses.
-    environment = _environment(graph)
-    n_types = len(environment.attributes["sel_a"])
-
-    fittings, inputs = zip(*(_fitting(output, a, n_types) for a in range(n_types)), strict=True)
-    parts = [operands(node, "ConcatV2") for node in inputs]
-    normalisations = dict(map(_parameters, parts[0][1:]))
-    if list(normalisations) not in ([], ["t_fparam"], ["t_aparam"], ["t_fparam", "t_aparam"]):
-        raise unexpected(inputs[0])
-    return Description(
-        type_map=tuple(graph.text("model_attr/tmap").split()),
-        descriptor=_descriptor([part[0] for part in parts], environment),
-        fittings=fittings,
-        interface_precision=numpy_type(graph["t_coord"].attributes["dtype"]).name,
-        fparam=normalisations.get("t_fparam", NO_PARAMETERS),
-        aparam=normalisations.get("t_aparam", NO_PARAMETERS),
-    )
-
-
-def _environment(graph: Graph) -> Node:
     ops = {node.op for node in graph.nodes.values()}
     for word, reason in _OTHER_FEATURES.items():
         if any(word in op for op in ops):
             raise CannotLiftError(reason)
     if "Descrpt" in ops:
         raise CannotLiftError("its descriptor is of the type loc_frame")
-    if any(name.startswith("type_embed_net") for name in graph.nodes):
-        raise CannotLiftError("it has a type_embedding")
-    found = [node for node in graph.nodes.values() if node.op in _ENVIRONMENT_OPS]
-    if len(found) != 1:
-        raise CannotLiftError("it is a hybrid or linear model, or has no se_e2_a descriptor")
-    return found[0]
+
+    n, table = graph.n_types, None
+    if "PairTab" in ops:
+        found = require(output, _BLEND)
+        table, output = _pair_table(found["share"], found["table"], n), found["rest"]
+    networks = cache(network)
+    by_type = [_fittings(_energy(output, a, n), networks) for a in range(n)]
+    if len(set(map(len, by_type))) != 1 or not by_type[0]:
+        raise unexpected(skip(output))
+    return Description(
+        type_map=tuple(graph.text("model_attr/tmap").split()),
+        terms=tuple(map(_term, zip(*by_type, strict=True))),
+        interface_precision=numpy_type(graph["t_coord"].attributes["dtype"]).name,
+        pair_table=table,
+    )
+
+
+def _pair_table(share: Node, energy: Node, n_types: int) -> PairTable:
+    op, *biases = operands(energy, "Add")
+    if (share.op, op.op) != ("SoftMinSwitch", "PairTab"):
+        raise unexpected(op)
+    offsets = [sum((_energy(b, a, n_types) for b in biases), _Energy(0.0)) for a in range(n_types)]
+    start, step, count, _ = constant(op.inputs[0]).tolist()
+    low, high = share.attributes["rmin"], share.attributes["rmax"]
+    return PairTable(
+        selection=selection_of(skip(op.inputs[3])),
+        start=start,
+        step=step,
+        cubics=constant(op.inputs[1]).reshape(n_types, n_types, round(count), 4),
+        offsets=np.array([energy.offset for energy in offsets]),
+        low=low,
+        width=float(np.float32(high) - np.float32(low)),
+        softness=share.attributes["alpha"],
+        least_weight=0.0,
+        shares_virial=True,
+    )
 
 
 @dataclass(frozen=True)
@@ -140,114 +156,74 @@ def _energy(node: Node, a: int, n_types: int) -> _Energy:
             return left + right.times(-1 if node.op == "Sub" else 1)
         if not (left.terms and right.terms):
             return left.times(right.offset) if left.terms else right.times(left.offset)
+    if found := match(node, ("Sum", ("Mul", "parts", ("StridedSlice", "WEIGHTS")))):
+        require(found["parts"], ("Pack",))
+        weighted = zip(found["parts"].inputs, found["WEIGHTS"].value.tolist(), strict=True)
+        return sum((_energy(part, a, n_types).times(w) for part, w in weighted), _Energy(0.0))
     if node.op == "Mean":
         raise CannotLiftError("its fitting net has tot_ener_zero")
     raise unexpected(node)
 
 
-def _fitting(output: Node, a: int, n_types: int) -> tuple[Fitting, Node]:
-    """The fitting of one type, and its input."""
-    energy = _energy(output, a, n_types)
+def _fittings(
+    energy: _Energy, networks: Callable[[Node], tuple[Network, Node]]
+) -> list[tuple[Fitting, Node]]:
+    """The fitting of each term for one type, and its input."""
     real: list[tuple[float, Network, Node]] = []
-    vacuum: list[tuple[float, Network, Node]] = []
+    vacuums = set()
     for factor, node in energy.terms:
-        layers, inputs = network(node)
-        zero = is_zero(operands(inputs, "ConcatV2")[0])
-        (vacuum if zero else real).append((factor, layers, inputs))
-    if len(real) != 1 or len(vacuum) > 1:
-        raise CannotLiftError("its energy is a combination of several networks")
-    scale, layers, inputs = real[0]
-    for factor, copy, _ in vacuum:
-        if factor != -scale or [id(x.weight) for x in copy] != [id(x.weight) for x in layers]:
-            raise CannotLiftError("its atom_ener term is not the fitting net's own")
-    return Fitting(layers, scale, energy.offset, subtract_vacuum=bool(vacuum)), inputs
+        layers, inputs = networks(node)
+        if is_zero(operands(behind(inputs, "Slice"), "ConcatV2")[0]):
+            vacuums.add((-factor, *(id(layer.weight) for layer in layers)))
+        else:
+            real.append((factor, layers, inputs))
+    fittings = []
+    for k, (scale, layers, inputs) in enumerate(real):
+        key = (scale, *(id(layer.weight) for layer in layers))
+        fittings.append((Fitting(layers, scale, energy.offset * (k == 0), key in vacuums), inputs))
+        vacuums.discard(key)
+    if vacuums:
+        raise CannotLiftError("its atom_ener term is not the fitting net's own")
+    return fittings
 
 
-def _behind(node: Node, *ops: str) -> Node:
-    node = skip(node)
-    return _behind(node.inputs[0], *ops) if node.op in ops else node
+def _runs(node: Node, n_types: int) -> list[list[Node]]:
+    """The runs of a fitting net's inputs, each with the node that holds it for each type."""
+    node = behind(node, "Slice")
+    if node.op != "ConcatV2":
+        return [[node] * n_types]
+    parts = node.inputs[:-1]
+    # A descriptor may be computed type by type, and joined along the atoms.
+    sources = {frozenset(environments_of(part)) for part in parts if not is_zero(part)}
+    if len(parts) == n_types and [len(ops) for ops in sources] == [1]:
+        return [list(map(skip, parts))]
+    return [run for part in parts for run in _runs(part, n_types)]
 
 
-def _parameters(node: Node) -> tuple[str, Parameters]:
-    found = require(_behind(node, "Tile", "Slice"), ("Mul", ("Sub", "input", "MEAN"), "SCALE"))
-    return found["input"].name, Parameters(found["MEAN"].value, found["SCALE"].value)
-
-
-def _descriptor(by_type: list[Node], environment: Node) -> SeA:
-    sel = tuple(environment.attributes["sel_a"])
-    n = len(sel)
-    rows: list[tuple[Network | None, ...]] = []
-    shapes = set()
-    for a, node in enumerate(by_type):
-        # A type's input is a slice of all types' branches, or the only branch that it has.
-        branches = operands(_behind(node, "Slice"), "ConcatV2")
-        if len(branches) not in (1, n):
-            raise unexpected(node)
-        branch = branches[a % len(branches)]
-        if is_zero(branch):
-            rows.append((None,) * n)
-            continue
-        found = require(branch, ("BatchMatMul", "sums", ("Slice", "sums", "START", "SIZE")))
-        total, normaliser = _normalised(found["sums"])
-        rows.append(_embeddings(total, environment, a))
-        shapes.add((normaliser, int(found["SIZE"].value[-1])))
-    networks = [net for row in rows for net in row if net]
-    if len(shapes) != 1 or not networks or any(environment.attributes["sel_r"]):
-        raise unexpected(environment)
-
-    normaliser, axis = shapes.pop()
-    mean, std = statistics(constant(environment.inputs[5]), constant(environment.inputs[6]), n)
-    rcut, rcut_smth = (np.float32(environment.attributes[k]) for k in ("rcut_r", "rcut_r_smth"))
-    return SeA(
-        selection=Selection(float(rcut), sel, nearest_overall_first=False),
-        rcut_smth=float(rcut_smth),
-        switch_width=float(rcut - rcut_smth),
-        protection=0.0,
-        mean=mean,
-        std=std,
-        embeddings=tuple(rows),
-        muted=np.zeros((n, n), dtype=bool),
-        hidden=np.zeros((n, n), dtype=bool),
-        normaliser=normaliser,
-        channels=networks[0][-1].weight.shape[1],
-        axis=axis,
+def _term(by_type: tuple[tuple[Fitting, Node], ...]) -> Term:
+    n = len(by_type)
+    runs = {node: _runs(node, n) for node in {inputs for _, inputs in by_type}}
+    descriptors, features, parameters, order = [], [np.zeros((n, 0))], {}, []
+    for run in zip(*(runs[inputs] for _, inputs in by_type), strict=True):
+        nodes = [of_all[a] for a, of_all in enumerate(run)]
+        if found := match(behind(nodes[0], "Tile", "Slice"), _NORMALISED):
+            rank = {"t_fparam": _FPARAM, "t_aparam": _APARAM}.get(found["input"].name)
+            if rank is None or rank in parameters:
+                raise unexpected(nodes[0])
+            parameters[rank] = Parameters(found["MEAN"].value, found["SCALE"].value)
+            order.append((parameters[rank].size, rank))
+        elif any(map(environments_of, set(nodes))):
+            descriptors.append(lift_descriptor(nodes, n))
+            order.append((descriptors[-1].size, _DESCRIPTOR))
+        else:
+            features.append(by_centre(nodes[0], n))
+            order.append((features[-1].shape[1], _TYPE))
+    ordered = cache(lambda layers: with_inputs_in_order(layers, order))
+    return Term(
+        descriptors=tuple(descriptors),
+        fittings=tuple(replace(fit, network=ordered(fit.network)) for fit, _ in by_type),
+        type_features=np.hstack(features),
+        vacuum_has_type=True,
+        fparam=parameters.get(_FPARAM, NO_PARAMETERS),
+        aparam=parameters.get(_APARAM, NO_PARAMETERS),
     )
-
-
-def _normalised(node: Node) -> tuple[Node, float]:
-    if found := match(node, ("RealDiv", "total", "SLOTS")):
-        return found["total"], float(found["SLOTS"].value.item())
-    found = require(node, ("Mul", "total", "FACTOR"))
-    return found["total"], 1 / found["FACTOR"].value.item()
-
-
-def _embeddings(total: Node, environment: Node, a: int) -> tuple[Network | None, ...]:
-    """The network for each neighbour type, in a sum of products of rows and embeddings."""
-    sel = environment.attributes["sel_a"]
-    columns = [(4 * (end - size), 4 * size) for size, end in zip(sel, accumulate(sel), strict=True)]
-    networks: list[Network | None] = [None] * len(sel)
-    for term in (t for t in operands(total, "Add", "AddN") if not is_zero(t)):
-        # Up to 1.x the embeddings of all types are joined, and enter a single product.
-        for embedded in operands(require(term, ("BatchMatMul", "rows", "g"))["g"], "ConcatV2"):
-            if is_zero(embedded):
-                continue
-            layers, inputs = network(embedded)
-            found = require(inputs, ("Slice", ("Slice", "rows", "START", "SIZE"), "ZERO", "ONE"))
-            span = (found["START"].value[-1], found["SIZE"].value[-1])
-            if span not in columns or found["ZERO"].value.any() or found["ONE"].value[-1] != 1:
-                raise unexpected(inputs)
-            b = columns.index(span)
-            if _is_kept(found["rows"], environment, a, b):
-                networks[b] = layers
-    return tuple(networks)
-
-
-def _is_kept(rows: Node, environment: Node, a: int, b: int) -> bool:
-    """Whether a pair of types passes the mask with which a one-sided model excludes pairs."""
-    rows, kept = _behind(rows, "Slice"), True
-    if found := match(rows, ("Mul", "rows", ("GatherV2", "MASK"))):
-        n = len(environment.attributes["sel_a"])
-        rows, kept = _behind(found["rows"], "Slice"), bool(found["MASK"].value.reshape(n, n)[a, b])
-    if rows is not environment:
-        raise unexpected(rows)
-    return kept

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from .._errors import CannotLiftError
-from ..model.description import GELU_CUBIC, Activation, Layer, Network
 from ..model.info import Array
+from ..model.networks import GELU_CUBIC, Activation, Layer, Network
+from ..tfgraph.graphdef import Node
 from .common import weights
-from .graphdef import Node
 
 _TRANSPARENT = {"Identity", "Reshape", "Cast", "EnsureShape", "StopGradient"}
 _ALIASES = {
@@ -40,7 +40,7 @@ Captures = dict[str, Node]
 
 
 def unexpected(node: Node) -> CannotLiftError:
-    return CannotLiftError(f"its graph has the {node!r} where se_e2_a has none")
+    return CannotLiftError(f"its graph has the {node!r} where dprun expects none")
 
 
 def skip(node: Node) -> Node:
@@ -50,6 +50,12 @@ def skip(node: Node) -> Node:
         seen.add(node)
         node = node.inputs[0]
     return node
+
+
+def behind(node: Node, *ops: str) -> Node:
+    """The node behind any of these ops, too."""
+    node = skip(node)
+    return behind(node.inputs[0], *ops) if node.op in ops else node
 
 
 def op_of(node: Node) -> str:

@@ -12,7 +12,7 @@ from ..model.description import Description
 from .detect import Format, detect
 
 if TYPE_CHECKING:
-    from .graphdef import Graph
+    from ..tfgraph.graphdef import Graph
 
 
 class ModelFile:
@@ -24,7 +24,7 @@ class ModelFile:
 
     @cached_property
     def graph(self) -> "Graph":
-        from .graphdef import Graph
+        from ..tfgraph.graphdef import Graph
 
         with self.reading():
             return Graph(self.path.read_bytes())

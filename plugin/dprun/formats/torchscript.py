@@ -3,6 +3,7 @@
 Attributes that are not known here are passed on, so that the lifter refuses them by name.
 """
 
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,21 @@ from .unpickle import Record, unpickle
 
 Tree = dict[str, Any]
 
+_MODEL_KINDS = {
+    "DPEnergyAtomicModel": "standard",
+    "DPAtomicModel": "standard",
+    "LinearEnergyAtomicModel": "linear",
+    "DPZBLLinearEnergyAtomicModel": "zbl",
+    "PairTabAtomicModel": "pairtab",
+}
+# The serialised type, and the attribute that holds the inner block.
+_DESCRIPTOR_KINDS = {
+    "DescrptSeA": ("se_e2_a", "sea"),
+    "DescrptSeR": ("se_r", ""),
+    "DescrptSeT": ("se_e3", "seat"),
+    "DescrptDPA1": ("dpa1", "se_atten"),
+    "DescrptSeAttenV2": ("dpa1", "se_atten"),
+}
 _OTHER_KINDS = ("Spin", "Dipole", "Polar", "DOS", "Property")
 
 
@@ -44,24 +60,46 @@ def read_module(path: Path) -> Record:
 
 
 def read_serialised(path: Path) -> Tree:
-    with _fields(read_module(path), "model", "EnergyModel") as model:
+    kinds = ("EnergyModel", "DPZBLModel", "LinearEnergyModel")
+    with _fields(read_module(path), "model", *kinds) as model:
         model.ignore("min_nbor_dist model_def_script precision_dict reverse_precision_dict")
         model.ignore("global_pt_float_precision global_pt_ener_float_precision")
         model.ignore("_hessian_enabled hess_fitting_def")
-        atomic = _fields(
-            model.take("atomic_model"), "model", "DPEnergyAtomicModel", "DPAtomicModel"
-        )
-    atomic.expect("add_chg_spin_ebd", False)
-    atomic.ignore("ntypes rcut sel bias_keys max_out_size n_out data_stat_protect _observed_type")
-    atomic.ignore("enable_eval_descriptor_hook enable_eval_fitting_last_layer_hook")
-    atomic.ignore("eval_descriptor_list eval_fitting_last_layer_list")
+        tree = _atomic_model(model.take("atomic_model"))
+    if tree["type"] == "zbl":
+        tree["has_least_weight"] = _floors_weights(path)
+    return tree
+
+
+def _floors_weights(path: Path) -> bool:
+    """Older releases put no floor under the weights of the soft minimum. Only the code tells."""
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if name.endswith("linear_atomic_model.py")]
+        return not names or any(b"clamp(denominator" in archive.read(name) for name in names)
+
+
+def _atomic_model(record: Record) -> Tree:
+    fields = _fields(record, "model", *_MODEL_KINDS)
+    fields.expect("add_chg_spin_ebd", False)
+    fields.ignore("ntypes bias_keys max_out_size n_out data_stat_protect _observed_type")
+    fields.ignore("enable_eval_descriptor_hook enable_eval_fitting_last_layer_hook")
+    fields.ignore("eval_descriptor_list eval_fitting_last_layer_list")
     tree = {
-        "descriptor": _descriptor(atomic.take("descriptor")),
-        "fitting": _fitting(atomic.take("fitting_net")),
-        "pair_exclude_types": _excluded_pairs(atomic.take("pair_excl")),
-        "atom_exclude_types": _excluded_types(atomic.take("atom_excl")),
+        "type": _MODEL_KINDS[record.kind],
+        "pair_exclude_types": _excluded_pairs(fields.take("pair_excl")),
+        "atom_exclude_types": _excluded_types(fields.take("atom_excl")),
     }
-    return atomic.rest() | tree
+    if tree["type"] == "standard":
+        fields.ignore("rcut sel")
+        tree["descriptor"] = _descriptor(fields.take("descriptor"))
+        tree["fitting"] = _fitting(fields.take("fitting_net"))
+    elif tree["type"] == "pairtab":
+        fields.ignore("tab_file bias_atom_e")
+        tree["tab"] = {"@variables": {k: fields.take(k) for k in ("tab_info", "tab_data")}}
+    else:
+        fields.ignore("mapping_list mixed_types_list rcuts nsels zbl_weight")
+        tree["models"] = [_atomic_model(part) for part in _items(fields.take("models"))]
+    return fields.rest() | tree
 
 
 def _fields(record: Record, part: str, *kinds: str) -> Fields:
@@ -72,7 +110,7 @@ def _fields(record: Record, part: str, *kinds: str) -> Fields:
     return fields
 
 
-def _items(module_list: Record) -> list[Record]:
+def _items(module_list: Record) -> list[Any]:
     return [item for key, item in module_list.state.items() if key.isdigit()]
 
 
@@ -90,19 +128,42 @@ def _excluded_types(mask: Record | None) -> list[int]:
 
 
 def _descriptor(record: Record) -> Tree:
-    with _fields(record, "descriptor", "DescrptSeA") as outer:
-        outer.expect("compress", False)
-        outer.ignore("type_map")
-        block = _fields(outer.take("sea"), "descriptor", "DescrptBlockSeA")
-    block.ignore("filter_neuron ntypes sec split_sel nnei ndescrpt stats")
-    block.ignore("compress_info compress_data")
+    outer = _fields(record, "descriptor", "DescrptHybrid", *_DESCRIPTOR_KINDS)
+    if record.kind == "DescrptHybrid":
+        outer.ignore("numb_descrpt nlist_cut_idx sel_no_mixed_types")
+        parts = [_descriptor(part) for part in _items(outer.take("descrpt_list"))]
+        return outer.rest() | {"type": "hybrid", "list": parts}
+
+    # Most descriptors keep their options in an inner block.
+    kind, block = _DESCRIPTOR_KINDS[record.kind]
+    inner = _fields(outer.take(block), "descriptor").rest() if block else {}
+    fields = Fields(outer.rest() | inner, "descriptor")
+    fields.ignore("filter_neuron sec split_sel nnei ndescrpt stats lower upper filter_layers_old")
+    rows, layouts = (fields.take(name, None) for name in ("compress_data", "compress_info"))
     tree = {
-        "davg": block.take("mean"),
-        "dstd": block.take("stddev"),
-        "exclude_types": _excluded_pairs(block.take("emask")),
-        "embeddings": _networks(block.take("filter_layers")),
+        "type": kind,
+        "davg": fields.take("mean"),
+        "dstd": fields.take("stddev"),
+        "exclude_types": _excluded_pairs(fields.take("emask")),
+        "embeddings": _networks(fields.take("filter_layers")),
     }
-    return block.rest() | tree
+    if fields.take("compress", False) | fields.take("geo_compress", False):
+        tree["compress"] = {"compress_data": _items(rows), "compress_info": _items(layouts)}
+    if kind == "dpa1":
+        fields.expect("adam_degree_gain_raw", None)
+        fields.ignore("attn_dim dpa1_attention is_sorted tebd_dim_input embd_input_dim")
+        fields.ignore("tebd_compress type_embd_data use_triton_infer se_conv_eligible")
+        tree["smooth_type_embedding"] = fields.take("smooth")
+        tree["type_embedding"] = _type_embedding(fields.take("type_embedding"))
+        if strip := fields.take("filter_layers_strip"):
+            tree["embeddings_strip"] = _networks(strip)
+    return fields.rest() | tree
+
+
+def _type_embedding(record: Record) -> Tree:
+    fields = _fields(record.state["embedding"], "type embedding", "TypeEmbedNetConsistent")
+    network = _network(fields.take("embedding_net"))
+    return fields.rest() | {"embedding": network}
 
 
 def _fitting(record: Record) -> Tree:

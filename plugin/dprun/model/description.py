@@ -5,114 +5,20 @@ turn the difference into data. Each class checks itself when it is made.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from .._errors import DamagedModelError
+from .checks import require, require_array
+from .descriptors import Descriptor
 from .info import Array, ModelInfo, Selection
-
-# In the order of dprun::Activation in the C++ library.
-ACTIVATIONS = ("linear", "tanh", "relu", "relu6", "softplus", "sigmoid", "silu", "gelu", "silut")
-GELU_CUBIC = 0.044715
-
-
-def _require(condition: object, problem: str) -> None:
-    if not condition:
-        raise DamagedModelError(problem)
-
-
-def _require_array(array: Array, shape: tuple[int, ...], name: str) -> None:
-    _require(array.shape == shape, f"{name} must have the shape {shape}, got {array.shape}")
-    _require(np.isfinite(array).all(), f"{name} holds NaN or inf")
-
-
-@dataclass(frozen=True)
-class Activation:
-    name: str
-    parameter: float = 0.0
-    """The cubic coefficient of gelu, or the threshold of silut."""
-
-
-@dataclass(frozen=True, eq=False)
-class Layer:
-    """y = activation(x @ weight + bias) * timestep, plus x or [x, x] if it has a skip."""
-
-    weight: Array
-    bias: Array
-    activation: Activation
-    timestep: Array | None = None
-    skip: bool = False
-
-    def __post_init__(self) -> None:
-        _require(self.weight.ndim == 2 and self.weight.size, "a layer's weights are no matrix")
-        inputs, outputs = self.weight.shape
-        _require_array(self.weight, (inputs, outputs), "a layer's matrix")
-        _require_array(self.bias, (outputs,), "a layer's bias")
-        if self.timestep is not None:
-            _require_array(self.timestep, (outputs,), "a layer's timestep")
-        _require(not self.skip or outputs in (inputs, 2 * inputs), "a skip joins unequal widths")
-
-
-Network = tuple[Layer, ...]
-
-
-def _require_network(network: Network, inputs: int, outputs: int, name: str) -> None:
-    given = [inputs, *(layer.weight.shape[1] for layer in network)]
-    taken = [*(layer.weight.shape[0] for layer in network), outputs]
-    _require(network and given == taken, f"the layers of {name} do not fit together")
-
-
-@dataclass(frozen=True, eq=False)
-class SeA:
-    """The se_e2_a descriptor. Tables over pairs are indexed [centre type][neighbour type]."""
-
-    selection: Selection
-    rcut_smth: float
-    switch_width: float
-    """rcut - rcut_smth, as the backend rounds it."""
-    protection: float
-    mean: Array
-    """Of the first column of the environment matrix, by centre type."""
-    std: Array
-    """Of its four columns, by centre type."""
-    embeddings: tuple[tuple[Network | None, ...], ...]
-    """None for a pair that adds nothing, not even for its empty slots."""
-    muted: Array
-    """Pairs whose neighbours use up slots but add nothing."""
-    hidden: Array
-    """Pairs whose neighbours become empty slots."""
-    normaliser: float
-    """What the sum over slots is divided by."""
-    channels: int
-    axis: int
-
-    def __post_init__(self) -> None:
-        n, sel = self.n_types, self.selection.sel
-        _require(n and min(sel) >= 0 and sum(sel), f"sel must hold some slots, got {sel}")
-        radii = (self.selection.rcut, self.switch_width, self.normaliser)
-        _require(all(0 < x < np.inf for x in radii), "rcut must be positive and above rcut_smth")
-        _require(0 <= self.protection < np.inf, "env_protection must not be negative")
-        _require(1 <= self.axis <= self.channels, "axis_neuron exceeds the embedding's width")
-        _require_array(self.mean, (n,), "the descriptor's mean")
-        _require_array(self.std, (n, 4), "the descriptor's standard deviation")
-        _require((self.std > 0).all(), "the descriptor's standard deviation is not positive")
-        _require_array(self.muted, (n, n), "exclude_types")
-        _require_array(self.hidden, (n, n), "pair_exclude_types")
-        _require([len(row) for row in self.embeddings] == [n] * n, "embedding nets are missing")
-        for network in self.distinct_embeddings():
-            _require_network(network, 1, self.channels, "an embedding net")
-
-    @property
-    def n_types(self) -> int:
-        return len(self.selection.sel)
-
-    def distinct_embeddings(self) -> list[Network]:
-        return list(dict.fromkeys(net for row in self.embeddings for net in row if net is not None))
+from .networks import Network, require_network
+from .quintic import QuinticTable
 
 
 @dataclass(frozen=True, eq=False)
 class Fitting:
-    """The energy of an atom of one type: scale * network(descriptor, parameters) + offset."""
+    """The energy of an atom of one type: scale * network(inputs) + offset."""
 
     network: Network
     scale: float
@@ -129,8 +35,8 @@ class Parameters:
     inverse_std: Array
 
     def __post_init__(self) -> None:
-        _require_array(self.mean, (self.size,), "a parameter's mean")
-        _require_array(self.inverse_std, (self.size,), "a parameter's standard deviation")
+        require_array(self.mean, (self.size,), "a parameter's mean")
+        require_array(self.inverse_std, (self.size,), "a parameter's standard deviation")
 
     @property
     def size(self) -> int:
@@ -141,41 +47,113 @@ NO_PARAMETERS = Parameters(np.zeros(0), np.zeros(0))
 
 
 @dataclass(frozen=True, eq=False)
-class Description:
-    type_map: tuple[str, ...]
-    descriptor: SeA
+class Term:
+    """Descriptors and their fitting nets. Several types may share one network.
+
+    Its inputs are the descriptors in order, the centre's type features, fparam and aparam.
+    """
+
+    descriptors: tuple[Descriptor, ...]
     fittings: tuple[Fitting, ...]
-    interface_precision: str
+    type_features: Array
+    """[types, width], where the width may be 0."""
+    vacuum_has_type: bool = False
+    """Whether the type features stay when the descriptor is set to zero."""
     fparam: Parameters = NO_PARAMETERS
     aparam: Parameters = NO_PARAMETERS
-    default_fparam: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
-        n = self.descriptor.n_types
-        _require(len(self.type_map) in (0, n), f"the type map must name {n} types")
-        _require(len(self.fittings) == n, f"there must be {n} fitting nets")
-        inputs = self.descriptor.channels * self.descriptor.axis
-        inputs += self.fparam.size + self.aparam.size
+        n, width = len(self.fittings), self.type_features.shape[-1]
+        counts = {part.environment.n_types for part in self.descriptors}
+        require(counts == {n}, f"the descriptor must be for the {n} types of the fitting nets")
+        require_array(self.type_features, (n, width), "the type embedding")
+        inputs = sum(part.size for part in (*self.descriptors, self.fparam, self.aparam)) + width
         for fitting in self.fittings:
-            _require_network(fitting.network, inputs, 1, "a fitting net")
-            _require_array(np.array([fitting.scale, fitting.offset]), (2,), "the energy bias")
+            require_network(fitting.network, inputs, 1, "a fitting net")
+            require_array(np.array([fitting.scale, fitting.offset]), (2,), "the energy bias")
+
+    @property
+    def networks(self) -> list[Network]:
+        return list(dict.fromkeys(fitting.network for fitting in self.fittings))
+
+
+@dataclass(frozen=True, eq=False)
+class PairTable:
+    """A pair potential, such as ZBL, that takes over where an atom's neighbours come close.
+
+    Its share is the switch from `low` to `low + width` of the neighbours' mean distance, weighted
+    by exp(-r / softness).
+    """
+
+    selection: Selection
+    start: float
+    step: float
+    cubics: Array
+    """[centre, neighbour, piece, 4] in the offset from the piece's start, highest power first."""
+    offsets: Array
+    """Added to the table's energy, by centre type."""
+    low: float
+    width: float
+    softness: float
+    least_weight: float
+    """A floor under the sum of the weights."""
+    shares_virial: bool
+    """Whether half of each edge's virial from the table goes to the centre."""
+
+    def __post_init__(self) -> None:
+        n = len(self.offsets)
+        require_array(self.cubics, (n, n, max(self.cubics.shape[2], 1), 4), "the pair table")
+        require_array(np.r_[self.offsets, self.start, self.low], (n + 2,), "the pair table")
+        sizes = (self.step, self.width, self.softness, self.selection.rcut)
+        require(all(0 < x < np.inf for x in sizes), "the pair table's radii are not in order")
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """An atom's energy is the sum of the terms, blended with the pair table if there is one."""
+
+    type_map: tuple[str, ...]
+    terms: tuple[Term, ...]
+    interface_precision: str
+    default_fparam: tuple[float, ...] | None = None
+    pair_table: PairTable | None = None
+
+    def __post_init__(self) -> None:
+        counts = {len(term.fittings) for term in self.terms}
+        counts |= {len(self.pair_table.offsets)} if self.pair_table else set()
+        require(len(counts) == 1, "the parts of the model differ in their number of types")
+        require(len(self.type_map) in (0, *counts), f"the type map must name {min(counts)} types")
+        for term in self.terms:
+            fits = term.fparam.size in (0, self.info.n_fparam)
+            require(fits and term.aparam.size in (0, self.info.n_aparam), "its parameters differ")
         if self.default_fparam is not None:
-            _require_array(np.array(self.default_fparam), (self.fparam.size,), "default_fparam")
+            require_array(np.array(self.default_fparam), (self.info.n_fparam,), "default_fparam")
+
+    @property
+    def descriptors(self) -> list[Descriptor]:
+        return [part for term in self.terms for part in term.descriptors]
+
+    @property
+    def selections(self) -> list[Selection]:
+        table = [self.pair_table.selection] if self.pair_table else []
+        return [part.environment.selection for part in self.descriptors] + table
 
     @property
     def precisions(self) -> set[str]:
-        networks = [*self.descriptor.distinct_embeddings(), *(f.network for f in self.fittings)]
+        functions = [f for part in self.descriptors for f in part.functions]
+        networks = [f for f in functions if not isinstance(f, QuinticTable)]
+        networks += [network for term in self.terms for network in term.networks]
         return {layer.weight.dtype.name for network in networks for layer in network}
 
-    @property
+    @cached_property
     def info(self) -> ModelInfo:
         return ModelInfo(
-            n_types=self.descriptor.n_types,
+            n_types=len(self.terms[0].fittings),
             type_map=self.type_map,
-            cutoffs=(self.descriptor.selection.rcut,),
+            cutoffs=tuple(sorted({part.rcut for part in self.selections}, reverse=True)),
             interface_precision=self.interface_precision,
             network_precision=max(self.precisions),
-            n_fparam=self.fparam.size,
-            n_aparam=self.aparam.size,
+            n_fparam=max(term.fparam.size for term in self.terms),
+            n_aparam=max(term.aparam.size for term in self.terms),
             default_fparam=self.default_fparam,
         )

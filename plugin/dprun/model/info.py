@@ -14,9 +14,11 @@ class Selection:
 
     rcut: float
     sel: tuple[int, ...]
-    """The slots for each type, or one count for all. The nearest neighbours fill them."""
-    nearest_overall_first: bool
-    """Whether only the nearest sum(sel) neighbours of any type compete for the slots."""
+    """The number of slots, which the nearest neighbours fill."""
+    by_type: bool
+    """Whether `sel` has an entry for each type, and not one for all."""
+    overall: int = 0
+    """If not 0, only this many nearest neighbours of any type compete for the slots."""
 
 
 @dataclass(frozen=True)

@@ -2,36 +2,40 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from .._arrays import HOST, Space, Tensor
 from .._errors import DprunWarning
+from .checks import require
+from .info import Array
 
 
-class QuinticTable:
-    """Quintic pieces on uniform grids, continued as straight lines beyond both ends.
+@dataclass(frozen=True)
+class Grids:
+    """Where the pieces of a table lie. Beyond both ends it goes on as a straight line."""
 
-    A fine grid runs from `lower` to `upper` and a coarse one on to `limit`. A table for angles has
-    another coarse grid before those, from `-limit`.
-    """
+    grids: tuple[tuple[float, float, int], ...]
+    """The start, step and first piece of each."""
+    end: float
+    last: int
 
-    def __init__(
-        self, rows: Tensor, layout: Sequence[float], for_angles: bool, space: Space = HOST
-    ) -> None:
-        """`rows` is [pieces, channels * 6], lowest power first; `layout` is `table_info`."""
-        self.coefficients, self._space = rows.reshape(len(rows), -1, 6), space
+    @classmethod
+    def of(cls, rows: Tensor, layout: Sequence[float], for_angles: bool) -> Self:
+        """From a file's table and its `table_info`.
+
+        A fine grid runs from `lower` to `upper` and a coarse one on to `limit`. A table for angles
+        has another coarse grid before those, from `-limit`.
+        """
         # The file's precision decides how the pieces are counted.
-        real = np.float32 if rows.dtype == space.xp.float32 else np.float64
-        lower, upper, limit, fine, coarse = map(real, layout[:5])
+        lower, upper, limit, fine, coarse = np.array(layout[:5], f"f{rows.dtype.itemsize}")
+        in_order = -np.inf < lower < upper <= limit < np.inf and fine > 0 and coarse > 0
+        require(in_order and len(rows), "the bounds of a compressed table are not in order")
         first = int((lower + limit) / coarse) if for_angles else 0
         middle = first + int((upper - lower) / fine)
         last = middle + int((np.nextafter(limit, -limit) - upper) / coarse)
-        self.low, self.high = float(-limit if for_angles else lower), float(limit)
-        # Each grid's start, step and first piece.
-        self._grids = [(self.low, float(coarse), 0)] * for_angles
-        self._grids += [(float(lower), float(fine), first), (float(upper), float(coarse), middle)]
-        self._last = min(last, len(rows) - 1)
         if for_angles and not float((lower + limit) / coarse).is_integer():
             warnings.warn(
                 "this compressed se_e3 model has a table that DeePMD-kit wrote with one row more "
@@ -40,20 +44,36 @@ class QuinticTable:
                 DprunWarning,
                 stacklevel=1,
             )
+        grids = [(-limit, coarse, 0)] * for_angles + [(lower, fine, first), (upper, coarse, middle)]
+        last = min(last, len(rows) - 1)
+        kept = tuple((float(start), float(step), k) for start, step, k in grids if 0 <= k <= last)
+        return cls(kept, float(limit), last)
 
-    def evaluate(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Values and slopes, [*x.shape, channels]."""
-        xp, inside = self._space.xp, x.clip(self.low, self.high)
-        piece, offset = self._space.full(x.shape, 0, "int64"), xp.zeros_like(x)
-        for start, step, first in self._grids:
-            steps = xp.floor((inside - start) / step).clip(0, max(self._last - first, 0))
-            reached = inside >= start
-            piece = xp.where(reached, first + self._space.array(steps, "int64"), piece)
-            offset = xp.where(reached, inside - (steps * step + start), offset)
+    def evaluate(self, space: Space, coefficients: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Values and slopes [*x.shape, channels], of [pieces, channels, 6], constant term first."""
+        xp, inside = space.xp, x.clip(self.grids[0][0], self.end)
+        piece, offset = xp.zeros_like(x), xp.zeros_like(x)
+        for start, step, first in self.grids:
+            steps = xp.floor((inside - start) / step).clip(0, self.last - first)
+            piece = xp.where(inside >= start, first + steps, piece)
+            offset = xp.where(inside >= start, inside - (steps * step + start), offset)
 
-        coefficients, t = self.coefficients[piece.clip(0, self._last)], offset[..., None]
-        value, slope = coefficients[..., 5], 0
+        chosen, t = coefficients[space.cast(piece, "int64")], offset[..., None]
+        value, slope = chosen[..., 5], 0
         for power in range(4, -1, -1):
             slope = slope * t + value
-            value = value * t + coefficients[..., power]
+            value = value * t + chosen[..., power]
         return value + slope * (x - inside)[..., None], slope
+
+
+@dataclass(frozen=True, eq=False)
+class QuinticTable:
+    coefficients: Array
+    grids: Grids
+
+    @classmethod
+    def of(cls, rows: Array, layout: Array, for_angles: bool = False) -> Self:
+        return cls(rows.reshape(len(rows), -1, 6), Grids.of(rows, layout.tolist(), for_angles))
+
+    def evaluate(self, x: Array) -> tuple[Array, Array]:
+        return self.grids.evaluate(HOST, self.coefficients, x)

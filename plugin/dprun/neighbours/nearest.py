@@ -71,6 +71,15 @@ class Nearest:
         padding = self.space.full((n, max(width - have, 0)), -1, "int64")
         return self.take(xp.concat([columns[:, :width], padding], axis=1))
 
+    def after_a_lone_atom(self) -> Self:
+        """With an empty row before the others."""
+        xp = self.space.xp
+        atoms, types, vectors = (
+            xp.concat([xp.full_like(values[:1], empty), values])
+            for values, empty in ((self.atoms, -1), (self.types, -1), (self.vectors, 0))
+        )
+        return replace(self, atoms=atoms, types=types, vectors=vectors)
+
     def with_ties_settled(self) -> Self:
         """Equal distances go by direction, as in the fused engine, and not by the atoms' order."""
         xp, result = self.space.xp, self
@@ -82,7 +91,7 @@ class Nearest:
     def overflow(self, selection: Selection) -> Overflow | None:
         groups, sel = self._groups(selection), selection.sel
         found = [
-            Overflow(k if len(sel) > 1 else -1, _most(group.sum(1)), sel[k])
+            Overflow(k if selection.by_type else -1, _most(group.sum(1)), sel[k])
             for k, group in enumerate(groups)
         ]
         return worst(*(overflow for overflow in found if overflow.count > overflow.limit))
@@ -93,7 +102,7 @@ class Nearest:
         columns, total = self.space.arange(width), sum(sel)
         targets = self.space.full((n, width), total, "int64")
         for group, size, end in zip(self._groups(selection), sel, accumulate(sel), strict=True):
-            members = group & (columns < total) if selection.nearest_overall_first else group
+            members = group & (columns < selection.overall) if selection.overall else group
             rank = members.cumsum(1)
             targets = xp.where(members & (rank <= size), end - size + rank - 1, targets)
         slots = self.space.full((n, total + 1), -1, "int64")
@@ -106,7 +115,7 @@ class Nearest:
     def _groups(self, selection: Selection) -> list[Tensor]:
         """The neighbours that compete for each entry of `sel`."""
         inside, n = self._squared() < selection.rcut**2, len(selection.sel)
-        return [inside & (self.types == k) for k in range(n)] if n > 1 else [inside]
+        return [inside & (self.types == k) for k in range(n)] if selection.by_type else [inside]
 
 
 def _most(counts: Tensor) -> int:

@@ -21,7 +21,22 @@ int branch(const Pointwise<double>& layer, double x) {
 
 }  // namespace
 
-Embedding::Embedding(const Network& network, const Kernels<double>& kernels) : kernels_(kernels) {
+std::vector<Embedding> make_embeddings(std::vector<Function> functions, int channels,
+                                       const Kernels<double>& kernels) {
+  std::vector<Embedding> embeddings;
+  for (Function& function : functions)
+    embeddings.emplace_back(std::move(function), channels, kernels);
+  return embeddings;
+}
+
+Embedding::Embedding(Function function, int channels, const Kernels<double>& kernels)
+    : kernels_(kernels), channels_(channels) {
+  if (Quintic* table = std::get_if<Quintic>(&function)) {
+    quintic_ = std::move(*table);
+    return;
+  }
+  const Network& network = std::get<Network>(function);
+  inputs_ = network.front().inputs;
   for (const Layer& layer : network) {
     layers_.push_back(
         {PackedMatrix<double>(kernels, layer.inputs, layer.outputs, weights_of(layer)),
@@ -29,8 +44,36 @@ Embedding::Embedding(const Network& network, const Kernels<double>& kernels) : k
   }
 }
 
+Samples Embedding::evaluate(const std::vector<double>& points, const double* others) const {
+  return quintic_ ? look_up(points) : run_network(points, others);
+}
+
+Samples Embedding::look_up(const std::vector<double>& points) const {
+  const Quintic& table = *quintic_;
+  Samples samples{};
+  for (double x : points) {
+    const double inside = x > table.grids[0].start ? std::min(x, table.end) : table.grids[0].start;
+    const Quintic::Grid* grid = &table.grids.back();
+    while (inside < grid->start) --grid;
+    const int steps =
+        int(std::min<double>((inside - grid->start) / grid->step, table.last - grid->first));
+    const double t = inside - (steps * grid->step + grid->start);
+    const double* row = &table.coefficients[size_t(grid->first + steps) * channels_ * 6];
+    for (int m = 0; m < channels_; ++m, row += 6) {
+      double value = row[5], slope = 0;
+      for (int power = 4; power >= 0; --power) {
+        slope = slope * t + value;
+        value = value * t + row[power];
+      }
+      samples.values.push_back(value + slope * (x - inside));
+      samples.slopes.push_back(slope);
+    }
+  }
+  return samples;
+}
+
 // Forward-mode differentiation: the tiles of values are followed by as many tiles of slopes.
-Embedding::Samples Embedding::evaluate(const std::vector<double>& points) const {
+Samples Embedding::run_network(const std::vector<double>& points, const double* others) const {
   const int n_points = int(points.size()), tile = kernels_.tile;
   const int n_tiles = divide_up(n_points, tile);
   const auto at = [tile](Tiles<double> tiles, int point, int row) -> double& {
@@ -39,10 +82,11 @@ Embedding::Samples Embedding::evaluate(const std::vector<double>& points) const 
   const int slopes = n_tiles * tile;
 
   Buffer<double> input, output, gain;
-  Tiles<double> x = tiles_in(input, kernels_, 1, 2 * n_tiles);
+  Tiles<double> x = tiles_in(input, kernels_, inputs_, 2 * n_tiles);
   for (int p = 0; p < slopes; ++p) {
     at(x, p, 0) = points[std::min(p, n_points - 1)];
     at(x, slopes + p, 0) = 1;
+    for (int k = 1; k < inputs_; ++k) at(x, p, k) = others[k - 1];
   }
 
   Samples samples{};
@@ -69,10 +113,9 @@ Embedding::Samples Embedding::evaluate(const std::vector<double>& points) const 
     x = y;
   }
 
-  const int width = channels();
   for (int p = 0; p < n_points; ++p) {
     const double *value = &at(x, p, 0), *slope = &at(x, slopes + p, 0);
-    for (int m = 0; m < width; ++m) {
+    for (int m = 0; m < channels_; ++m) {
       samples.values.push_back(value[m * tile]);
       samples.slopes.push_back(slope[m * tile]);
     }

@@ -1,4 +1,4 @@
-// An embedding network, evaluated exactly: the source of the tables, and what stands in for them
+// An embedding function, evaluated exactly: the source of the tables, and what stands in for them
 // where they have no piece.
 #pragma once
 
@@ -9,18 +9,21 @@
 
 namespace dprun {
 
+struct Samples {
+  std::vector<double> values;  // [points][channels]
+  std::vector<double> slopes;
+  bool kink_between;  // whether some activation has a kink between two of the points
+};
+
 class Embedding {
  public:
-  struct Samples {
-    std::vector<double> values;  // [points][channels]
-    std::vector<double> slopes;
-    bool kink_between;  // whether some activation has a kink between two of the points
-  };
+  Embedding(Function function, int channels, const Kernels<double>& kernels);
 
-  Embedding(const Network& network, const Kernels<double>& kernels);
+  // The points are values of the first input; `others` holds the rest, if there are any.
+  Samples evaluate(const std::vector<double>& points, const double* others = nullptr) const;
 
-  int channels() const { return layers_.back().pointwise.view().width; }
-  Samples evaluate(const std::vector<double>& points) const;
+  // The file's table, or null for a network.
+  const Quintic* quintic() const { return quintic_ ? &*quintic_ : nullptr; }
 
  private:
   struct PackedLayer {
@@ -28,8 +31,17 @@ class Embedding {
     PackedPointwise<double> pointwise;
   };
 
+  Samples run_network(const std::vector<double>& points, const double* others) const;
+  Samples look_up(const std::vector<double>& points) const;
+
   const Kernels<double>& kernels_;
+  int inputs_ = 1;
+  int channels_;
   std::vector<PackedLayer> layers_;
+  std::optional<Quintic> quintic_;
 };
+
+std::vector<Embedding> make_embeddings(std::vector<Function> functions, int channels,
+                                       const Kernels<double>& kernels);
 
 }  // namespace dprun

@@ -6,21 +6,14 @@
 namespace dprun {
 
 template <class T>
-Fitting<T>::Fitting(FittingModel model, const std::vector<Chunk>& chunks, int n_parameters,
+Fitting<T>::Fitting(Network network, const std::vector<Chunk>& chunks, int n_parameters,
                     const Kernels<T>& kernels)
-    : kernels_(kernels),
-      scale_(model.scale),
-      offset_(model.offset),
-      subtract_vacuum_(model.subtract_vacuum),
-      n_parameters_(n_parameters) {
-  // Older models keep each element's reference energy in the last bias. It is added in float64.
-  Layer& last = model.network.back();
-  if (last.activation == Activation::linear) {
-    const double bias = std::exchange(last.bias[0], 0) * last.timestep[0];
-    if (!subtract_vacuum_) offset_ += scale_ * bias;
+    : kernels_(kernels) {
+  if (Layer& last = network.back(); last.activation == Activation::linear) {
+    bias_ = std::exchange(last.bias[0], 0) * last.timestep[0];
   }
 
-  const Layer& first = model.network.front();
+  const Layer& first = network.front();
   const int columns = first.outputs + (first.skip ? first.inputs : 0);
   const auto weight = [&](int input, int column) -> double {
     if (input < 0) return 0;
@@ -38,31 +31,12 @@ Fitting<T>::Fitting(FittingModel model, const std::vector<Chunk>& chunks, int n_
   });
   rows_ = parameters_.rows();
 
-  for (const Layer& layer : model.network) {
+  for (const Layer& layer : network) {
     pointwise_.emplace_back(layer);
     if (&layer == &first) continue;
     later_layers_.emplace_back(kernels, layer.inputs, layer.outputs, weights_of(layer));
     rows_ = std::max(rows_, later_layers_.back().forward.rows());
   }
-}
-
-template <class T>
-void Fitting<T>::run(Features<T>& features, Tiles<T> parameters, int count, double* energies,
-                     Workspace& workspace) const {
-  const int tile = kernels_.tile, n_tiles = divide_up(count, tile);
-  std::fill_n(energies, count, offset_);
-  if (subtract_vacuum_) {
-    const int distinct = n_parameters_ ? n_tiles : 1;
-    const Tiles<T> vacuum = forward(nullptr, parameters, distinct, workspace);
-    for (int k = 0; k < count; ++k) {
-      energies[k] -= scale_ * vacuum.data[k / tile % distinct * vacuum.stride + k % tile];
-    }
-  }
-  const Tiles<T> output = forward(&features, parameters, n_tiles, workspace);
-  for (int k = 0; k < count; ++k) {
-    energies[k] += scale_ * output.data[k / tile * output.stride + k % tile];
-  }
-  backward(features, n_tiles, workspace);
 }
 
 template <class T>
@@ -99,9 +73,12 @@ Tiles<T> Fitting<T>::forward(const Features<T>* features, Tiles<T> parameters, i
 }
 
 template <class T>
-void Fitting<T>::backward(Features<T>& features, int n_tiles, Workspace& workspace) const {
+void Fitting<T>::backward(Features<T>& features, const T* seeds, int n_tiles,
+                          Workspace& workspace) const {
   Tiles<T> dy = outputs_of(pointwise_.size() - 1, n_tiles, workspace);
-  for (int k = 0; k < n_tiles; ++k) std::fill_n(dy.data + k * dy.stride, kernels_.tile, T(scale_));
+  for (int k = 0; k < n_tiles; ++k) {
+    std::copy_n(seeds + k * kernels_.tile, kernels_.tile, dy.data + k * dy.stride);
+  }
 
   for (size_t l = pointwise_.size(); l-- > 0;) {
     const Pointwise<T> layer = pointwise_[l].view();

@@ -1,4 +1,4 @@
-// The fitting net of one type on a block of atoms, forward and back.
+// A fitting net on a block of atoms, forward and back.
 //
 // The descriptor is never stored whole. Its source writes one chunk of features at a time, which
 // goes through the first layer while it is still in the cache, and takes the gradient likewise.
@@ -41,31 +41,26 @@ class Fitting {
     size_t memory_bytes() const;
   };
 
-  // The last `n_parameters` inputs are fparam and aparam; the chunks cover the others.
-  Fitting(FittingModel model, const std::vector<Chunk>& chunks, int n_parameters,
+  // The last `n_parameters` inputs are given whole, and the chunks cover the others.
+  Fitting(Network network, const std::vector<Chunk>& chunks, int n_parameters,
           const Kernels<T>& kernels);
 
-  // Writes the energies of `count` atoms, and hands their gradient to `features`.
-  void run(Features<T>& features, Tiles<T> parameters, int count, double* energies,
-           Workspace& workspace) const;
+  // The outputs, without bias(), until the workspace is next used. Without features, those are
+  // zero.
+  Tiles<T> forward(const Features<T>* features, Tiles<T> parameters, int n_tiles,
+                   Workspace& workspace) const;
+  // Hands `features` the gradient of the last forward(), times seeds[n_tiles * tile].
+  void backward(Features<T>& features, const T* seeds, int n_tiles, Workspace& workspace) const;
 
-  // An excluded type has a constant energy.
-  bool is_constant() const { return scale_ == 0; }
-  double offset() const { return offset_; }
+  // Older models keep each element's reference energy in the last bias, so it stays in float64.
+  double bias() const { return bias_; }
   size_t memory_bytes() const;
 
  private:
-  // Without features, the descriptor is zero.
-  Tiles<T> forward(const Features<T>* features, Tiles<T> parameters, int n_tiles,
-                   Workspace& workspace) const;
-  void backward(Features<T>& features, int n_tiles, Workspace& workspace) const;
   Tiles<T> outputs_of(size_t layer, int n_tiles, Workspace& workspace) const;
 
   const Kernels<T>& kernels_;
-  double scale_;
-  double offset_;
-  bool subtract_vacuum_;
-  int n_parameters_;
+  double bias_ = 0;
   int rows_ = 0;        // of a tile that fits any layer's output
   int chunk_rows_ = 0;  // of a tile that fits any chunk
   // The first layer's matrix, in parts. If that layer has a skip, its input is not at hand, so the

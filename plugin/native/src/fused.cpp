@@ -8,10 +8,10 @@
 #include <array>
 #include <deque>
 
-#include "descriptor.h"
-#include "fitting.h"
 #include "handover.h"
 #include "isa.h"
+#include "pair_table.h"
+#include "term.h"
 #include "thread_pool.h"
 
 namespace dprun {
@@ -22,22 +22,18 @@ namespace {
 template <class T>
 constexpr int kBlockAtoms = 768 / sizeof(T);
 
-// Atoms of one type.
-struct Block {
-  int type;
-  const int32_t* atoms;
-  int count;
-};
-
 template <class T>
 struct alignas(64) Worker {
-  explicit Worker(const Descriptor<T>& shared) : descriptor(shared) {}
+  explicit Worker(const std::deque<Term<T>>& shared) {
+    for (const Term<T>& term : shared) terms.emplace_back(term, profile);
+  }
 
   std::vector<Block> blocks;
-  DescriptorBlock<T> descriptor;
-  typename Fitting<T>::Workspace fitting;
-  Buffer<T> parameters;
+  Profile profile;
+  std::deque<TermWorker<T>> terms;
+  PairTableWorker pair_table;
   std::array<double, kBlockAtoms<T>> energies;
+  std::array<double, kBlockAtoms<T>> weights;  // of the terms, against the pair table
 
   double energy;
   std::array<double, 9> virial;
@@ -50,18 +46,17 @@ struct alignas(64) Worker {
 template <class T>
 class FusedEngine final : public Engine {
  public:
-  FusedEngine(EngineInfo declared, Model model, const InstructionSet& isa, int threads)
+  FusedEngine(EngineInfo declared, Model model, const Setup& setup, int threads)
       : Engine(std::move(declared)),
-        kernels_(isa.kernels<T>()),
+        kernels_(setup.isa.kernels<T>()),
         threads_(threads),
-        descriptor_(std::move(model.descriptor), isa),
-        parameter_mean_(std::move(model.parameter_mean)),
-        parameter_inverse_std_(std::move(model.parameter_inverse_std)),
-        atoms_of_type_(model.n_types) {
-    const std::vector<Chunk> chunks = descriptor_.chunks();
-    for (FittingModel& fitting : model.fittings) {
-      fittings_.emplace_back(std::move(fitting), chunks, int(parameter_mean_.size()), kernels_);
-    }
+        pair_table_(std::move(model.pair_table)),
+        atoms_of_type_(info.n_types) {
+    for (TermModel& term : model.terms) terms_.emplace_back(std::move(term), setup);
+  }
+
+  ~FusedEngine() override {
+    if (!workers_.empty()) workers_[0].profile.report();
   }
 
  private:
@@ -96,7 +91,7 @@ class FusedEngine final : public Engine {
       present[type] = true;
       if (atom < input.n_local) atoms_of_type_[type].push_back(atom);
     }
-    descriptor_.prepare(present);
+    for (Term<T>& term : terms_) term.prepare(present);
   }
 
   // Gives each worker an equal share of each type's tiles, and returns how many have work.
@@ -105,7 +100,7 @@ class FusedEngine final : public Engine {
     int all_tiles = 0;
     for (const auto& atoms : atoms_of_type_) all_tiles += divide_up(int(atoms.size()), tile);
     const int n_workers = std::clamp(all_tiles, 1, threads_);
-    while (int(workers_.size()) < n_workers) workers_.emplace_back(descriptor_);
+    while (int(workers_.size()) < n_workers) workers_.emplace_back(terms_);
     for (Worker<T>& worker : workers_) worker.blocks.clear();
 
     int next = 0;  // the worker whose turn it is to take a spare tile
@@ -143,15 +138,16 @@ class FusedEngine final : public Engine {
     worker.overflow = {};
 
     for (const Block& block : worker.blocks) {
-      const Fitting<T>& fitting = fittings_[block.type];
-      if (fitting.is_constant()) {
-        worker.energies.fill(fitting.offset());
-      } else {
-        worker.descriptor.forward(input, block.type, block.atoms, block.count, worker.overflow);
-        fitting.run(worker.descriptor, parameters_of(block, input, worker.parameters), block.count,
-                    worker.energies.data(), worker.fitting);
-        worker.descriptor.backward(sums);
+      double *energies = worker.energies.data(), *weights = worker.weights.data();
+      worker.profile.start(block.count);
+      worker.energies.fill(0);
+      worker.weights.fill(1);
+      if (pair_table_)
+        worker.pair_table.weigh(*pair_table_, input, block, worker.overflow, weights);
+      for (TermWorker<T>& term : worker.terms) {
+        term.add(input, block, weights, worker.overflow, energies, sums);
       }
+      if (pair_table_) worker.pair_table.blend(*pair_table_, input, block, energies, sums);
       double block_energy = 0;
       for (int k = 0; k < block.count; ++k) {
         block_energy += worker.energies[k];
@@ -159,23 +155,6 @@ class FusedEngine final : public Engine {
       }
       worker.energy += block_energy;
     }
-  }
-
-  // The normalised fparam and aparam of a block.
-  Tiles<T> parameters_of(const Block& block, const dprun_input& input, Buffer<T>& buffer) const {
-    const int tile = kernels_.tile, n_parameters = int(parameter_mean_.size());
-    const Tiles<T> tiles = tiles_in(buffer, kernels_, n_parameters, divide_up(block.count, tile));
-    for (int p = 0; p < n_parameters; ++p) {
-      for (int k = 0; k < block.count; ++k) {
-        const double value =
-            p < info.n_fparam
-                ? input.fparam[p]
-                : input.aparam[size_t(block.atoms[k]) * info.n_aparam + p - info.n_fparam];
-        tiles.data[k / tile * tiles.stride + p * tile + k % tile] =
-            T((value - parameter_mean_[p]) * parameter_inverse_std_[p]);
-      }
-    }
-    return tiles;
   }
 
   // Adds one part of the other workers' sums to the first worker's.
@@ -188,22 +167,20 @@ class FusedEngine final : public Engine {
   }
 
   size_t bytes_held() const override {
-    size_t bytes = descriptor_.memory_bytes();
-    for (const Fitting<T>& fitting : fittings_) bytes += fitting.memory_bytes();
+    size_t bytes = 0;
+    for (const Term<T>& term : terms_) bytes += term.memory_bytes();
     for (const auto& atoms : atoms_of_type_) bytes += bytes_of(atoms);
     for (const Worker<T>& worker : workers_) {
-      bytes += worker.descriptor.memory_bytes() + worker.fitting.memory_bytes() +
-               bytes_of(worker.parameters, worker.forces, worker.atom_virial);
+      for (const TermWorker<T>& term : worker.terms) bytes += term.memory_bytes();
+      bytes += bytes_of(worker.forces, worker.atom_virial);
     }
     return bytes;
   }
 
   const Kernels<T>& kernels_;
   const int threads_;
-  Descriptor<T> descriptor_;
-  std::vector<Fitting<T>> fittings_;
-  std::vector<double> parameter_mean_;
-  std::vector<double> parameter_inverse_std_;
+  std::deque<Term<T>> terms_;
+  std::optional<PairTableModel> pair_table_;
   std::vector<std::vector<int32_t>> atoms_of_type_;
   std::deque<Worker<T>> workers_;
   ThreadPool pool_;
@@ -216,14 +193,14 @@ std::unique_ptr<Engine> open_fused(HandoverReader& reader) {
   const std::string precision = reader.text();
   reader.require(precision == "float32" || precision == "float64");
   const int threads = reader.integer(1);
-  Model model = read_model(reader, info.n_types, info.n_fparam + info.n_aparam);
-  const InstructionSet isa = choose_instruction_set();
-  info.summary = "fused engine, cpu (" + std::string(isa.name) + "), " + precision + ", " +
+  const Setup setup = {choose_instruction_set(), reader.flag()};
+  Model model = read_model(reader, info.n_types, info.n_fparam, info.n_aparam);
+  info.summary = "fused engine, cpu (" + std::string(setup.isa.name) + "), " + precision + ", " +
                  std::to_string(threads) + (threads == 1 ? " thread" : " threads");
   if (precision == "float32") {
-    return std::make_unique<FusedEngine<float>>(std::move(info), std::move(model), isa, threads);
+    return std::make_unique<FusedEngine<float>>(std::move(info), std::move(model), setup, threads);
   }
-  return std::make_unique<FusedEngine<double>>(std::move(info), std::move(model), isa, threads);
+  return std::make_unique<FusedEngine<double>>(std::move(info), std::move(model), setup, threads);
 }
 
 }  // namespace dprun

@@ -41,11 +41,14 @@ class HandoverReader {
 
   double number() { return numbers(1)[0]; }
 
-  int integer(int least, int most = 1 << 20) {
-    const double value = number();
-    require(value >= least && value <= most && value == std::floor(value));
-    return static_cast<int>(value);
+  std::vector<int> integers(size_t count, int least, int most) {
+    const std::vector<double> values = numbers(count);
+    for (double value : values)
+      require(value >= least && value <= most && value == std::floor(value));
+    return {values.begin(), values.end()};
   }
+
+  int integer(int least, int most = 1 << 20) { return integers(1, least, most)[0]; }
 
   bool flag() { return integer(0, 1) != 0; }
 

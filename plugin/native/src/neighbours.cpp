@@ -1,7 +1,6 @@
 #include "neighbours.h"
 
 #include <algorithm>
-#include <numeric>
 #include <tuple>
 
 #include "buffer.h"
@@ -32,13 +31,16 @@ void NeighbourPicker::pick(const Selection& selection, const dprun_input& input,
   }
   size_ = size;
 
-  const int n_types = int(selection.sel.size());
-  counts_.assign(n_types, 0);
-  for (int k = 0; k < size; ++k) ++counts_[types[atoms[k]]];
-  bool fits = true;
-  for (int type = 0; type < n_types; ++type) {
-    if (counts_[type] <= selection.sel[type]) continue;
-    note_overflow(overflow, {type, counts_[type], selection.sel[type]});
+  counts_.assign(selection.sel.size(), 0);
+  if (selection.by_type) {
+    for (int k = 0; k < size; ++k) ++counts_[types[atoms[k]]];
+  } else {
+    counts_[0] = size;
+  }
+  bool fits = !selection.overall || size <= selection.overall;
+  for (int group = 0; group < int(counts_.size()); ++group) {
+    if (counts_[group] <= selection.sel[group]) continue;
+    note_overflow(overflow, {selection.by_type ? group : -1, counts_[group], selection.sel[group]});
     fits = false;
   }
   if (!fits) keep_nearest(selection, input, centre);
@@ -55,17 +57,14 @@ void NeighbourPicker::keep_nearest(const Selection& selection, const dprun_input
     by_distance.emplace_back(dx * dx + dy * dy + dz * dz, dx, dy, dz, atoms_[k]);
   }
   std::sort(by_distance.begin(), by_distance.end());
-  if (selection.nearest_overall_first) {
-    const size_t slots = std::accumulate(selection.sel.begin(), selection.sel.end(), size_t(0));
-    by_distance.resize(std::min(by_distance.size(), slots));
-  }
+  if (selection.overall) by_distance.resize(std::min(size_, selection.overall));
 
   size_ = 0;
   std::fill(counts_.begin(), counts_.end(), 0);
   for (const auto& neighbour : by_distance) {
-    const int32_t atom = std::get<4>(neighbour), type = input.types[atom];
-    if (counts_[type] == selection.sel[type]) continue;
-    ++counts_[type];
+    const int32_t atom = std::get<4>(neighbour), group = selection.group_of(input.types[atom]);
+    if (counts_[group] == selection.sel[group]) continue;
+    ++counts_[group];
     atoms_[size_++] = atom;
   }
 }

@@ -21,7 +21,8 @@ class NeighbourPicker {
 
   int size() const { return size_; }
   const int32_t* atoms() const { return atoms_.data(); }
-  int count_of(int type) const { return counts_[type]; }
+  // For an entry of sel.
+  int count_of(int group) const { return counts_[group]; }
 
  private:
   void keep_nearest(const Selection& selection, const dprun_input& input, int32_t centre);

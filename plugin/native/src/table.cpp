@@ -9,8 +9,6 @@
 namespace dprun {
 namespace {
 
-// Atoms are hardly ever closer than this share of the cutoff, and s grows without bound there.
-constexpr int kFirstCell = kCells / 16;
 constexpr int kDegree = kTerms - 1;
 // The even samples are the Chebyshev-Lobatto nodes. The odd ones lie between them, where the error
 // of the value peaks; that of the slope peaks at the nodes.
@@ -68,17 +66,21 @@ bool agree(const double* values, const double* exact, int count, double slack, d
   return true;
 }
 
-// The coefficients [kTerms][channels] of the polynomial that interpolates the embedding between
-// two inputs, or nothing if it misses the bound in the precision T.
+// The coefficients [kTerms][channels] of the polynomial that interpolates the curve between two
+// points, or nothing if it misses the bound in the precision T.
 template <class T>
-std::optional<std::vector<double>> fit(const Embedding& embedding, double low, double high) {
+std::optional<std::vector<double>> fit(const Curve& curve, double low, double high) {
   static const Square to_chebyshev = nodes_to_chebyshev(), to_powers = chebyshev_to_powers();
-  const int channels = embedding.channels();
+  const TableError bound = !curve.source || sizeof(T) == 4 ? kTableError<T>
+                           : curve.source->is_single       ? kTableError<float>
+                                                           : kRefitError;
+  const int channels = curve.channels;
   const double half = (high - low) / 2;
   std::vector<double> points(kSamples);
   for (int k = 0; k < kSamples; ++k) points[k] = low + half * (1 + sample_point(k));
-  const Embedding::Samples exact = embedding.evaluate(points);
+  Samples exact = curve.sample(points);
   if (exact.kink_between) return std::nullopt;
+  for (double& slope : exact.slopes) slope *= curve.unit;
 
   // In two steps: the product of the two matrices would amplify rounding errors.
   std::vector<double> coefficients = transform(
@@ -94,7 +96,7 @@ std::optional<std::vector<double>> fit(const Embedding& embedding, double low, d
 
   std::vector<double> values(channels), slopes(channels);
   for (int sample = 0; sample < kSamples; ++sample) {
-    const double t = sample_point(sample), dt = 1 / half;
+    const double t = sample_point(sample), dt = curve.unit / half;
     std::fill(values.begin(), values.end(), 0);
     std::fill(slopes.begin(), slopes.end(), 0);
     for (int k = kDegree; k >= 0; --k) {
@@ -104,16 +106,15 @@ std::optional<std::vector<double>> fit(const Embedding& embedding, double low, d
       }
     }
     const size_t row = size_t(sample) * channels;
-    if (!agree(values.data(), &exact.values[row], channels, rounding, kTableError<T>.value) ||
-        !agree(slopes.data(), &exact.slopes[row], channels, 0, kTableError<T>.slope)) {
+    if (!agree(values.data(), &exact.values[row], channels, rounding, bound.value) ||
+        !agree(slopes.data(), &exact.slopes[row], channels, 0, bound.slope)) {
       return std::nullopt;
     }
   }
   return coefficients;
 }
 
-}  // namespace
-
+// From coefficients[kTerms][channels].
 template <class T>
 Piece<T> make_piece(double middle, double scale, const std::vector<double>& coefficients,
                     const Kernels<T>& kernels) {
@@ -130,19 +131,28 @@ Piece<T> make_piece(double middle, double scale, const std::vector<double>& coef
   return piece;
 }
 
-// Works inwards from the cutoff, where most neighbours are, and bisects for each piece's length.
+}  // namespace
+
 template <class T>
-Table tabulate(const Embedding& embedding, Normalisation input,
-               const std::function<double(int)>& s_at, const Kernels<T>& kernels,
-               std::vector<Piece<T>>& pieces) {
+Piece<T> tangent_piece(const Curve& curve, double z, const Kernels<T>& kernels) {
+  Samples exact = curve.sample({z});
+  std::vector<double> coefficients = std::move(exact.values);
+  for (double slope : exact.slopes) coefficients.push_back(slope * curve.unit);
+  coefficients.resize(size_t(kTerms) * curve.channels);
+  return make_piece(z, 1 / curve.unit, coefficients, kernels);
+}
+
+// Works back from the last cell, where most neighbours are, and bisects for each piece's length.
+template <class T>
+Table tabulate(const Curve& curve, const Kernels<T>& kernels, std::vector<Piece<T>>& pieces) {
   Table table(kCells + 1, -1);
-  for (int end = kCells; end > kFirstCell;) {
-    const double low = s_at(end);
+  for (int end = curve.end_cell, longest = kCells; end > curve.first_cell;) {
+    const double low = curve.z_at(end);
     std::optional<std::vector<double>> best;
-    int fits = 0, fails = end - kFirstCell + 1;
-    while (fails - fits > 1 + fits / 32) {
-      const int cells = (fits + fails) / 2;
-      if (auto coefficients = fit<T>(embedding, input(low), input(s_at(end - cells)))) {
+    int fits = 0, fails = std::min(end - curve.first_cell, longest) + 1;
+    // The whole rest is tried first, since a bisection would stop just short of it.
+    for (int cells = fails - 1; fails - fits > 1 + fits / 32; cells = (fits + fails) / 2) {
+      if (auto coefficients = fit<T>(curve, low, curve.z_at(end - cells))) {
         best = std::move(coefficients);
         fits = cells;
       } else {
@@ -150,20 +160,20 @@ Table tabulate(const Embedding& embedding, Normalisation input,
       }
     }
     if (best) {
-      const double high = s_at(end - fits);
+      const double high = curve.z_at(end - fits);
       std::fill_n(&table[end - fits], fits, int32_t(pieces.size()));
       pieces.push_back(make_piece((low + high) / 2, 2 / (high - low), *best, kernels));
     }
     end -= std::max(fits, 1);
+    longest = 8 * fits + 2;  // which spares most of the search where pieces are short
   }
   table[kCells] = table[kCells - 1];
   return table;
 }
 
-#define DPRUN_INSTANTIATE(T)                                                                   \
-  template Piece<T> make_piece(double, double, const std::vector<double>&, const Kernels<T>&); \
-  template Table tabulate(const Embedding&, Normalisation, const std::function<double(int)>&,  \
-                          const Kernels<T>&, std::vector<Piece<T>>&);
+#define DPRUN_INSTANTIATE(T)                                                \
+  template Piece<T> tangent_piece(const Curve&, double, const Kernels<T>&); \
+  template Table tabulate(const Curve&, const Kernels<T>&, std::vector<Piece<T>>&);
 DPRUN_INSTANTIATE(float)
 DPRUN_INSTANTIATE(double)
 

@@ -1,9 +1,9 @@
-// The embedding of one pair of types, as polynomial pieces in s = w(r) / (r + p).
+// An embedding as polynomial pieces.
 //
-// Pieces begin and end on a uniform grid in r, so that one lookup finds them, and each is as long
-// as the error bound allows. Neighbouring pieces agree where they meet. A cell of the grid has no
-// piece if it lies at very short range, holds a kink or cannot meet the bound; there the network
-// itself is evaluated.
+// Pieces begin and end on the cells of a grid, so that one lookup finds them, and each is as long
+// as the error bound allows. Neighbouring pieces agree where they meet. A cell has no piece if it
+// lies outside the range, holds a kink or cannot meet the bound; there the embedding itself is
+// evaluated.
 #pragma once
 
 #include <cstdint>
@@ -28,39 +28,43 @@ template <class T>
 constexpr TableError kTableError =
     sizeof(T) == 8 ? TableError{1e-10, 1e-8} : TableError{2e-6, 5e-5};
 
+// For a compressed file in float64, whose own pieces are no smoother than this.
+constexpr TableError kRefitError = {1e-8, 1e-6};
+
 template <class T>
 struct Piece {
-  T middle;  // t = (s - middle) * scale
+  T middle;  // t = (z - middle) * scale
   T scale;
   Buffer<T> by_channel;  // see PieceView
   Buffer<T> by_term;
 };
 
-// The network's input as a function of s.
-struct Normalisation {
-  double mean;
-  double std;
-  double operator()(double s) const { return (s - mean) / std; }
+// What is tabulated: an embedding as a function of some variable z.
+struct Curve {
+  int channels;
+  std::function<Samples(const std::vector<double>&)> sample;  // the slopes are by z
+  double unit;            // the change of z that the bound on the slope refers to
+  const Quintic* source;  // a file's table, which cannot be followed closer than it is smooth
+  std::function<double(int)> z_at;  // at the start of each cell; it must be monotonic
+  int first_cell;
+  int end_cell;
 };
 
-// For each cell an index into a list of pieces, or -1. One spare entry takes r = rcut.
+// For each cell an index into a list of pieces, or -1. One spare entry takes the grid's end.
 using Table = std::vector<int32_t>;
 
-// Appends the table's pieces to `pieces`. `s_at(k)` is s at the start of cell k.
+// Appends the table's pieces to `pieces`.
 template <class T>
-Table tabulate(const Embedding& embedding, Normalisation input,
-               const std::function<double(int)>& s_at, const Kernels<T>& kernels,
-               std::vector<Piece<T>>& pieces);
+Table tabulate(const Curve& curve, const Kernels<T>& kernels, std::vector<Piece<T>>& pieces);
+
+// A piece for one point that no table covers: the exact value and slope at t = 0.
+template <class T>
+Piece<T> tangent_piece(const Curve& curve, double z, const Kernels<T>& kernels);
 
 // The channels of a piece, padded to whole vectors and to a multiple of four.
 template <class T>
 int padded_channels(int channels, const Kernels<T>& kernels) {
   return round_up(round_up(channels, 4), kernels.lanes);
 }
-
-// A piece from its coefficients[kTerms][channels].
-template <class T>
-Piece<T> make_piece(double middle, double scale, const std::vector<double>& coefficients,
-                    const Kernels<T>& kernels);
 
 }  // namespace dprun

@@ -25,7 +25,7 @@ from ..._errors import DprunError
 from ...formats import ModelFile
 from ...formats.detect import Format
 from ...formats.torch_export import read_extra, read_metadata
-from ...model.info import ModelInfo, Selection
+from ...model.info import ModelInfo
 from ..patch import Patch
 from ..program import PatchResult
 from ..torch_program import TorchProgram
@@ -162,11 +162,13 @@ def _edges(patch: Patch) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class _ListProgram(_ArchiveProgram):
+    needs_first_atom = True
+
     def __init__(self, file: ModelFile, metadata: dict[str, Any], device: str) -> None:
         super().__init__(file, metadata, device)
         self.width = sum(metadata["sel"])
         sel = [self.width] if metadata["mixed_types"] else metadata["sel"]
-        self.selections = self._script.selections(Selection(metadata["rcut"], tuple(sel), True))
+        self.selections = self._script.selections(metadata["rcut"], sel)
         self.size_patches(100 * sum(sel))
 
     def _inputs(self, patch: Patch) -> list[Tensor | None]:

@@ -9,10 +9,10 @@ from threadpoolctl import ThreadpoolController
 from ..._arrays import HOST
 from ..._errors import DamagedModelError, DprunError
 from ...formats.graph_lift import check_kind
-from ...formats.graphdef import Graph, Node, numpy_type
 from ...model.info import ModelInfo
-from ..graph.deepmd_ops import selection_of
-from ..graph.interpreter import ENVIRONMENT_OPS, Plan
+from ...tfgraph.deepmd_ops import selection_of
+from ...tfgraph.graphdef import Graph, Node, numpy_type
+from ...tfgraph.interpreter import ENVIRONMENT_OPS, Plan
 from ..patch import Patch
 from ..program import PatchResult, Program
 
@@ -23,6 +23,7 @@ _PATCH_SLOTS = 4096
 
 class GraphProgram(Program):
     space = HOST
+    sorts_by_type = True
 
     def __init__(self, graph: Graph) -> None:
         check_kind(graph)
@@ -35,14 +36,14 @@ class GraphProgram(Program):
         if _averages_over_atoms(outputs[0]):
             raise DprunError("its fitting net has tot_ener_zero, so its energy is always zero")
 
-        self.selections = [selection_of(n.attributes) for n in nodes if n.op in ENVIRONMENT_OPS]
+        self.selections = [selection_of(node) for node in nodes if node.op in ENVIRONMENT_OPS]
         if not self.selections:
             raise DamagedModelError("its graph has no descriptor")
         self.patch_size = _PATCH_SLOTS // max(sum(part.sel) for part in self.selections) + 1
         products = [node for node in nodes if node.op.lower().startswith("matmul")]
         double = any(numpy_type(node.attributes["T"]) == np.float64 for node in products)
         self.info = ModelInfo(
-            n_types=int(graph.first("descrpt_attr/ntypes", "t_ntypes").value),
+            n_types=graph.n_types,
             type_map=tuple(graph.text("model_attr/tmap").split()),
             cutoffs=tuple(sorted({part.rcut for part in self.selections}, reverse=True)),
             interface_precision=numpy_type(graph["t_coord"].attributes["dtype"]).name,
@@ -83,4 +84,4 @@ def _averages_over_atoms(energies: Node) -> bool:
         if (node := waiting.pop()) not in seen and not node.op.lower().startswith("matmul"):
             seen.add(node)
             waiting += node.inputs if node.op != "Shape" else []
-    return any(node.op == "Mean" for node in seen)
+    return any(node.op == "Mean" and node.inputs[0].op != "Pack" for node in seen)

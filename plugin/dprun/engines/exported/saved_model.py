@@ -11,7 +11,7 @@ import tensorflow as tf
 from ..._arrays import HOST
 from ..._errors import DprunError
 from ...formats.common import check_outputs
-from ...model.info import Array, ModelInfo, Selection
+from ...model.info import Array, ModelInfo
 from ..patch import Patch
 from ..program import PatchResult, Program
 from . import MESSAGE_WIDTH
@@ -22,6 +22,7 @@ _PATCH_SLOTS = 1 << 14
 
 class SavedModelProgram(Program):
     space = HOST
+    needs_first_atom = True
 
     def __init__(self, path: Path, threads: int) -> None:
         with suppress(RuntimeError):  # TensorFlow's threads are fixed once it has run anything.
@@ -40,7 +41,7 @@ class SavedModelProgram(Program):
         script, rcut = Script(self._ask("get_model_def_script", "")), self._ask("get_rcut")
         self.width = sum(self._ask("get_sel"))
         sel = [self.width] if self._ask("mixed_types") else self._ask("get_sel")
-        self.selections = script.selections(Selection(rcut, tuple(sel), True))
+        self.selections = script.selections(rcut, sel)
         self.patch_size = _PATCH_SLOTS // self.width + 1
         self.hidden_pairs = np.reshape(self._ask("get_pair_exclude_types", []), (-1, 2)).tolist()
         type_map = tuple(name.decode() for name in self._ask("get_type_map"))

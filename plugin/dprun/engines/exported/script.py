@@ -14,15 +14,15 @@ class Script:
     def __init__(self, text: str | bytes) -> None:
         self._sections = list(_sections(json.loads(text or "{}")))
 
-    def selections(self, overall: Selection) -> list[Selection]:
+    def selections(self, rcut: float, slots: list[int]) -> list[Selection]:
         """The slots of the whole model, and those of its parts."""
-        found = [overall]
+        found = [Selection(rcut, tuple(slots), len(slots) > 1)]
         for section in self._sections:
             three_body = [("three_body_rcut", "three_body_sel")] * section.get("use_three_body", 0)
             for radius, count in [*_SLOT_OPTIONS, *three_body]:
                 sel = [sel] if isinstance(sel := section.get(count), int) else sel
                 if radius in section and isinstance(sel, list):
-                    found.append(Selection(section[radius], tuple(sel), True))
+                    found.append(Selection(section[radius], tuple(sel), len(sel) > 1))
         return list(dict.fromkeys(found))
 
     @property

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..._arrays import Space
-from ...model.quintic import QuinticTable
+from ...model.quintic import Grids
 from ..patch import Patch, PatchExchange
 from ..program import cannot_exchange
 
@@ -65,8 +65,8 @@ class _Border(torch.autograd.Function):
 
 def _lookup(table: Tensor, layout: Tensor, x: Tensor, for_angles: bool = False) -> Tensor:
     """The tabulated embedding, with the right first derivative."""
-    quintic = QuinticTable(table.detach(), layout.tolist(), for_angles, Space(torch, x.device))
-    values, slopes = quintic.evaluate(x.detach())
+    grids, coefficients = Grids.of(table, layout.tolist(), for_angles), table.unflatten(1, (-1, 6))
+    values, slopes = grids.evaluate(Space(torch, x.device), coefficients.detach(), x.detach())
     return torch.addcmul(values, slopes, (x - x.detach())[..., None])
 
 

@@ -13,7 +13,7 @@ import torch
 from ..._errors import DprunError
 from ...formats.common import check_outputs
 from ...formats.torchscript import check_class, check_modifier
-from ...model.info import ModelInfo, Selection
+from ...model.info import ModelInfo
 from ..patch import Patch
 from ..program import PatchResult
 from ..torch_program import TorchProgram
@@ -42,6 +42,8 @@ def for_device(device: str, name: str, data: bytes) -> bytes:
 
 
 class ScriptProgram(TorchProgram):
+    needs_first_atom = True
+
     def __init__(self, path: Path, device: str) -> None:
         super().__init__(device)
         check_modifier(path)
@@ -60,7 +62,7 @@ class ScriptProgram(TorchProgram):
         script, rcut = Script(self._ask("get_model_def_script", "")), module.get_rcut()
         self.width = module.get_nnei()
         sel = [self.width] if self._ask("mixed_types", True) else module.get_sel()
-        self.selections = script.selections(Selection(rcut, tuple(sel), True))
+        self.selections = script.selections(rcut, sel)
         self.size_patches(sum(sel) * _USUAL_CHANNELS)
         self.can_exchange = "comm_dict" in self._arguments
         self.info = self._info(script, rcut)

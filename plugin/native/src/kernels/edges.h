@@ -26,16 +26,21 @@ void measure(const Switch<T>& switch_in, const Edges<T>& edges_in) {
     store(edges.q + e, q);
     store(edges.ds + e, ds * over_r);
     store(edges.dq + e, (ds - q) * inverse * over_r);
+    if (sw.by_distance) {
+      store(edges.t + e, r);
+      store(edges.dz + e, over_r);
+    }
     store(edges.slot + e, __builtin_convertvector(r * sw.cells_per_length, Cells));
   }
 }
 
 template <class T>
-void add_moments(const Edges<T>& edges_in, T mean, T* moments) {
+void add_moments(const Edges<T>& edges_in, Lead<T> lead, T* moments) {
   const Edges<T> edges = edges_in;
   for (int e = 0; e < edges.count; ++e) {
     const T q = edges.q[e], t = edges.t[e], t2 = t * t, t4 = t2 * t2;
-    const Vec4<T> row = {edges.s[e] - mean, q * edges.x[e], q * edges.y[e], q * edges.z[e]};
+    const Vec4<T> row = {lead.factor * edges.s[e] + lead.offset, q * edges.x[e], q * edges.y[e],
+                         q * edges.z[e]};
     const Vec4<T> terms[4] = {row, row * t, row * t2, row * (t * t2)};
     T* sums = moments + edges.slot[e] * (4 * kTerms);
     T power = 1;
@@ -68,7 +73,7 @@ DPRUN_INLINE void evaluate4(const T* coefficients, T t, Vec4<T>& value, Vec4<T>&
 }
 
 template <class T>
-void add_forces(const Edges<T>& edges_in, T mean, const PieceView<T>* pieces,
+void add_forces(const Edges<T>& edges_in, Lead<T> lead, const PieceView<T>* pieces,
                 const T* moments_gradient, const ForceSums& sums_in) {
   const Edges<T> edges = edges_in;
   const ForceSums sums = sums_in;
@@ -80,10 +85,10 @@ void add_forces(const Edges<T>& edges_in, T mean, const PieceView<T>* pieces,
     evaluate4(moments_gradient + slot * (4 * kTerms), edges.t[e], by_row, by_t);
 
     const Vec4<T> d = {0, edges.x[e], edges.y[e], edges.z[e]};
-    const T q = edges.q[e], ds = edges.ds[e], dt = ds * pieces[slot].scale;
+    const T q = edges.q[e], ds = edges.ds[e] * lead.factor, dt = edges.dz[e] * pieces[slot].scale;
     const Vec4<T> angular = (by_row * edges.dq[e] + by_t * (q * dt)) * d;
-    const T radial = by_row[0] * ds + by_t[0] * ((edges.s[e] - mean) * dt) + angular[1] +
-                     (angular[2] + angular[3]);
+    const T radial = by_row[0] * ds + by_t[0] * ((lead.factor * edges.s[e] + lead.offset) * dt) +
+                     angular[1] + (angular[2] + angular[3]);
     const auto g = __builtin_convertvector(by_row * q + d * radial, Vec4<double>);
     const auto arm = __builtin_convertvector(d, Vec4<double>);
 

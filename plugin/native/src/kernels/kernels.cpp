@@ -4,16 +4,18 @@
 #include "edges.h"
 #include "layers.h"
 #include "pieces.h"
+#include "powers.h"
 #include "products.h"
 
 namespace dprun {
 namespace {
 
 template <class T>
-constexpr Kernels<T> kKernels = {kLanes<T>,       kTile<T>,           kPanel,        multiply<T>,
-                                 activate<T>,     deactivate<T>,      measure<T>,    add_moments<T>,
-                                 apply_pieces<T>, reverse_pieces<T>,  add_forces<T>, transpose<T>,
-                                 products<T>,     reverse_products<T>};
+constexpr Kernels<T> kKernels = {
+    kLanes<T>,       kTile<T>,          kPanel,        multiply<T>,
+    activate<T>,     deactivate<T>,     measure<T>,    add_moments<T>,
+    apply_pieces<T>, reverse_pieces<T>, add_forces<T>, add_powers<T>,
+    polynomials<T>,  transpose<T>,      products<T>,   reverse_products<T>};
 
 }  // namespace
 

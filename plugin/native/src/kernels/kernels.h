@@ -44,6 +44,7 @@ struct Switch {
   T inverse_width;
   T protection;
   T cells_per_length;  // of the grid in r on which table pieces are looked up
+  bool by_distance;    // whether the variable z of the tables is r, and not s
 };
 
 // The neighbours of one atom, an array per quantity. Each has room for a whole last vector.
@@ -56,7 +57,15 @@ struct Edges {
   T *x, *y, *z;   // d, from the centre to the neighbour
   T *s, *q;       // w / (r + p) and w / (r + p)^2
   T *ds, *dq;     // their derivatives by r, divided by r
-  T* t;           // s, mapped to the [-1, 1] of the piece
+  T* t;           // r at first if that is z, then z mapped to the [-1, 1] of the piece
+  T* dz;          // the derivative of z by r, divided by r; the same array as ds if z is s
+};
+
+// The first column of a row is factor * s + offset.
+template <class T>
+struct Lead {
+  T factor;
+  T offset;
 };
 
 // A table piece that some neighbour of an atom falls in.
@@ -64,7 +73,8 @@ template <class T>
 struct PieceView {
   const T* by_channel;  // [channels / lanes][kTerms][lanes], the channels padded with zeros
   const T* by_term;     // [kTerms / lanes][channels][lanes]
-  T scale;              // dt/ds
+  T middle;
+  T scale;  // t = (z - middle) * scale
 };
 
 // Where the gradients of one atom's energy are added up.
@@ -91,16 +101,22 @@ struct Kernels {
 
   // Fills s, q, ds, dq and the lookup cell from d.
   void (*measure)(const Switch<T>&, const Edges<T>&);
-  // Adds t^k [s - mean, q d] of each edge to moments[slot][k][4].
-  void (*add_moments)(const Edges<T>&, T mean, T* moments);
+  // Adds t^k [lead, q d] of each edge to moments[slot][k][4].
+  void (*add_moments)(const Edges<T>&, Lead<T>, T* moments);
   // sums[4][padded channels] = the moments contracted with their pieces' coefficients.
   void (*apply_pieces)(const PieceView<T>*, int n_pieces, int channels, const T* moments, T* sums);
   // The reverse: from dE/dsums, as [channels][4], to dE/dmoments.
   void (*reverse_pieces)(const PieceView<T>*, int n_pieces, int channels, const T* sums_gradient,
                          T* moments_gradient);
   // From dE/dmoments to forces and virial.
-  void (*add_forces)(const Edges<T>&, T mean, const PieceView<T>*, const T* moments_gradient,
+  void (*add_forces)(const Edges<T>&, Lead<T>, const PieceView<T>*, const T* moments_gradient,
                      const ForceSums&);
+
+  // Adds weights[e] * t[e]^k to moments[slots[e]][k].
+  void (*add_powers)(int count, const int32_t* slots, const T* t, const T* weights, T* moments);
+  // values[e] = the polynomial coefficients[slots[e]][k] at t[e].
+  void (*polynomials)(int count, const int32_t* slots, const T* t, const T* coefficients,
+                      T* values);
 
   // to[c][r] = from[r][c], for sizes that are multiples of four.
   void (*transpose)(const T* from, size_t from_stride, int rows, int columns, T* to,

@@ -127,6 +127,10 @@ class Graph:
             raise DamagedModelError(f"its graph has no node {name!r}")
         return self.nodes[name]
 
+    @property
+    def n_types(self) -> int:
+        return int(self.first("descrpt_attr/ntypes", "t_ntypes").value)
+
     def first(self, *names: str) -> Node:
         """The node that goes by one of these names, as releases differ."""
         return self[next((name for name in names if name in self.nodes), names[0])]

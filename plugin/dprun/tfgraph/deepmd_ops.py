@@ -10,19 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from ..._errors import InputError
-from ...model.description import GELU_CUBIC
-from ...model.info import Array, Selection
-from ...model.quintic import QuinticTable
-from ...neighbours.nearest import Nearest
+from .._errors import InputError
+from ..model.info import Array, Selection
+from ..model.networks import GELU_CUBIC
+from ..model.quintic import QuinticTable
+from ..neighbours.nearest import Nearest
+from .graphdef import Node
 from .standard_ops import Attributes, Op, plain
 
 Arrays = tuple[Array, ...]
 
 
-def selection_of(attributes: Attributes) -> Selection:
-    rcut = attributes.get("rcut_r", attributes.get("rcut"))
-    return Selection(rcut, tuple(attributes.get("sel_a") or attributes["sel"]), False)
+def selection_of(op: Node) -> Selection:
+    return _selection(op.attributes, by_type="Mix" not in op.op)
+
+
+def _selection(attributes: Attributes, by_type: bool) -> Selection:
+    rcut = attributes["rcut_r" if "rcut_r" in attributes else "rcut"]
+    return Selection(rcut, tuple(attributes.get("sel_a") or attributes["sel"]), by_type)
 
 
 def _switch(x: Array, start: float, end: float) -> Arrays:
@@ -35,7 +40,7 @@ def _switch(x: Array, start: float, end: float) -> Arrays:
 def _smooth_rows(attributes: Attributes, d: Array, filled: Array) -> Arrays:
     r = np.where(filled, np.linalg.norm(d, axis=-1), 1)[..., None]
     start = attributes.get("rcut_r_smth", attributes.get("rcut_smth"))
-    w, dw = (x * filled[..., None] for x in _switch(r, start, selection_of(attributes).rcut))
+    w, dw = (x * filled[..., None] for x in _switch(r, start, _selection(attributes, True).rcut))
     s, ds = w / r, (dw - w / r) / r
     rows = np.concatenate([s, s / r * d], axis=-1)
     by_distance = np.concatenate([ds, (ds - s / r) / r * d], axis=-1)
@@ -44,14 +49,16 @@ def _smooth_rows(attributes: Attributes, d: Array, filled: Array) -> Arrays:
     return rows, -slopes
 
 
-def environment(rows_of: Op | None, columns: int, attributes: Attributes, *inputs: Any) -> Arrays:
+def environment(
+    rows_of: Op | None, columns: int, by_type: bool, attributes: Attributes, *inputs: Any
+) -> Arrays:
     """Rows, their derivatives, vectors, the list, and the neighbours' types and mask.
 
     Without `rows_of` the rows are the usual smooth and normalised ones.
     """
     coord, types, natoms, _, mesh, mean, std = inputs
     nearest: Nearest = mesh.item()
-    slots = nearest.take(nearest.slots(selection_of(attributes)))
+    slots = nearest.take(nearest.slots(_selection(attributes, by_type)))
     filled, vectors, types = slots.atoms >= 0, slots.vectors.astype(coord.dtype), types.ravel()
     rows, slopes = (rows_of or partial(_smooth_rows, attributes))(vectors, filled)
     rows, slopes = rows[:, :, :columns], slopes[:, :, :columns]
@@ -136,7 +143,7 @@ def _pair_table(layout: Array, table: Array, types: Array, *inputs: Array) -> Ar
 
 
 def _lookup(table: Array, layout: Array, x: Array, for_angles: bool = False) -> Arrays:
-    return QuinticTable(table, layout.tolist(), for_angles).evaluate(x)
+    return QuinticTable.of(table, layout, for_angles).evaluate(x)
 
 
 def _table_sums(table: Array, layout: Array, x: Array, rows: Array, gate: Any = None) -> Any:
@@ -196,10 +203,10 @@ _PLAIN: dict[str, Op] = {
 
 ENVIRONMENT_OPS: dict[str, Op] = {
     **dict.fromkeys(
-        ("ProdEnvMatA", "ProdEnvMatAMix", "DescrptSeA", "DescrptNorot"),
-        partial(environment, None, 4),
+        ("ProdEnvMatA", "DescrptSeA", "DescrptNorot"), partial(environment, None, 4, True)
     ),
-    **dict.fromkeys(("ProdEnvMatR", "DescrptSeR"), partial(environment, None, 1)),
+    "ProdEnvMatAMix": partial(environment, None, 4, False),
+    **dict.fromkeys(("ProdEnvMatR", "DescrptSeR"), partial(environment, None, 1, True)),
 }
 
 OPS: dict[str, Op] = {

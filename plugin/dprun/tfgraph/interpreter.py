@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._errors import DamagedModelError, DprunError
-from ...formats.graphdef import Node
-from ...model.info import Array
+from .._errors import DamagedModelError, DprunError
+from ..model.info import Array
 from . import deepmd_ops, nvnmd_ops, standard_ops
+from .graphdef import Node
 
 ENVIRONMENT_OPS = deepmd_ops.ENVIRONMENT_OPS | nvnmd_ops.ENVIRONMENT_OPS
 OPS = standard_ops.OPS | deepmd_ops.OPS | nvnmd_ops.OPS | ENVIRONMENT_OPS

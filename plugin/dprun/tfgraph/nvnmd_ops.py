@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...model.info import Array
+from ..model.info import Array
 from .deepmd_ops import environment
 from .standard_ops import Attributes, Op, plain
 
@@ -114,9 +114,10 @@ def _in_float64(op: Op) -> Op:
     return run
 
 
-ENVIRONMENT_OPS: dict[str, Op] = dict.fromkeys(
-    ("ProdEnvMatANvnmdQuantize", "ProdEnvMatAMixNvnmdQuantize"), partial(environment, _rows, 4)
-)
+ENVIRONMENT_OPS: dict[str, Op] = {
+    "ProdEnvMatANvnmdQuantize": partial(environment, _rows, 4, True),
+    "ProdEnvMatAMixNvnmdQuantize": partial(environment, _rows, 4, False),
+}
 
 OPS: dict[str, Op] = {
     "FltNvnmd": _in_float64(plain(_cut)),

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...formats.graphdef import numpy_type
-from ...model.info import Array
+from ..model.info import Array
+from .graphdef import numpy_type
 
 Attributes = dict[str, Any]
 Op = Callable[..., Any]

@@ -1,1 +1,0 @@
-"""An interpreter of frozen TensorFlow graphs, on numpy."""

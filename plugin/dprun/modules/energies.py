@@ -1,0 +1,111 @@
+"""From descriptors to each atom's energy, which is float64 in any precision."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..model import description as d
+from ..neighbours.nearest import Nearest
+from .descriptors import descriptor_module
+from .functions import function_module, parameter, switch
+
+
+class Term(nn.Module):
+    which: Tensor
+    scales: Tensor
+    vacuums: Tensor
+    mean: Tensor
+    inverse_std: Tensor
+
+    def __init__(self, term: d.Term, dtype: torch.dtype) -> None:
+        super().__init__()
+        networks, fittings = term.networks, term.fittings
+        self.descriptors = nn.ModuleList(descriptor_module(x, dtype) for x in term.descriptors)
+        self.fittings = nn.ModuleList(function_module(network, dtype) for network in networks)
+        self.offsets = parameter(np.array([fit.offset for fit in fittings]), torch.float64)
+        has_features = term.type_features.size > 0
+        self.type_features = parameter(term.type_features, dtype) if has_features else None
+        self.takes = (term.fparam.size, term.aparam.size)
+        self.subtracts_vacuum = any(fit.subtract_vacuum for fit in fittings)
+        self.vacuum_has_type = term.vacuum_has_type
+        self.register_buffer("which", torch.tensor([networks.index(f.network) for f in fittings]))
+        for name, values in {
+            "scales": [fit.scale for fit in fittings],
+            "vacuums": [fit.subtract_vacuum for fit in fittings],
+            "mean": [*term.fparam.mean, *term.aparam.mean],
+            "inverse_std": [*term.fparam.inverse_std, *term.aparam.inverse_std],
+        }.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float64))
+
+    def describe(self, nearest: Nearest, types: Tensor) -> Tensor:
+        parts = [descriptor(nearest, types) for descriptor in self.descriptors]
+        return torch.cat(
+            parts + ([] if self.type_features is None else [self.type_features[types]]), 1
+        )
+
+    def fit(self, features: Tensor, parameters: Tensor, types: Tensor) -> Tensor:
+        inputs = torch.cat([features, parameters.to(features.dtype)], dim=1)
+        outputs = torch.cat([network(inputs) for network in self.fittings], dim=1)
+        return outputs.gather(1, self.which[types, None])[:, 0].double()
+
+    def forward(self, nearest: Nearest, types: Tensor, fparam: Tensor, aparam: Tensor) -> Tensor:
+        given = torch.cat([fparam[:, : self.takes[0]], aparam[:, : self.takes[1]]], dim=1)
+        features, parameters = self.describe(nearest, types), (given - self.mean) * self.inverse_std
+        output = self.fit(features, parameters, types)
+        if self.subtracts_vacuum:
+            vacuum = torch.zeros_like(features)
+            if self.vacuum_has_type and self.type_features is not None:
+                vacuum[:, -self.type_features.shape[1] :] = self.type_features[types]
+            output = output - self.vacuums[types] * self.fit(vacuum, parameters, types)
+        return self.scales[types] * output + self.offsets[types]
+
+
+class PairTable(nn.Module):
+    cubics: Tensor
+    offsets: Tensor
+
+    def __init__(self, table: d.PairTable) -> None:
+        super().__init__()
+        self.table = table
+        self.register_buffer("cubics", torch.tensor(table.cubics, dtype=torch.float64))
+        self.register_buffer("offsets", torch.tensor(table.offsets, dtype=torch.float64))
+
+    def distances(self, nearest: Nearest) -> tuple[Tensor, Tensor]:
+        """And the neighbours' types."""
+        slots = nearest.take(nearest.slots(self.table.selection))
+        filled = (slots.types >= 0)[..., None]
+        return torch.where(filled, slots.vectors, 1.0).double().norm(dim=-1), slots.types
+
+    def share(self, nearest: Nearest) -> Tensor:
+        table, (r, kinds) = self.table, self.distances(nearest)
+        weights = torch.exp(-r / table.softness) * (kinds >= 0)
+        total = weights.sum(1)
+        mean = (weights * r).sum(1) / torch.where(total > 0, total.clamp(table.least_weight), 1)
+        return switch(mean, table.low, table.width) * (total > 0)
+
+    def forward(self, nearest: Nearest, types: Tensor) -> Tensor:
+        """NaN for an atom that has a neighbour closer than the table reaches."""
+        (r, kinds), count = self.distances(nearest), self.cubics.shape[2]
+        u = (r - self.table.start) / self.table.step
+        piece = u.floor().clamp(0, count - 1)
+        a, b, c, e = self.cubics[types[:, None], kinds.clamp(min=0), piece.long()].unbind(-1)
+        t = u - piece
+        pairs = torch.where(u < 0, torch.nan, ((a * t + b) * t + c) * t + e)
+        return torch.where((kinds >= 0) & (u < count), pairs, 0).sum(1) / 2 + self.offsets[types]
+
+
+class AtomEnergies(nn.Module):
+    def __init__(self, model: d.Description, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.terms = nn.ModuleList(Term(term, dtype) for term in model.terms)
+        self.pair_table = model.pair_table and PairTable(model.pair_table)
+
+    def forward(self, nearest: Nearest, types: Tensor, fparam: Tensor, aparam: Tensor) -> Tensor:
+        """Each argument has a row for each atom."""
+        total = torch.stack([term(nearest, types, fparam, aparam) for term in self.terms]).sum(0)
+        if self.pair_table is None:
+            return total
+        blended: Tensor = total.lerp(
+            self.pair_table(nearest, types), self.pair_table.share(nearest)
+        )
+        return blended

@@ -1,0 +1,1 @@
+"""Frozen TensorFlow graphs: a parser, and an interpreter on numpy."""
