@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).absolute().parent
 OURS = Path(sys.executable).parent
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -28,20 +28,25 @@ class Timing:
     """Seconds of wall time outside the loops: start, model, first forces and exit."""
     megabytes: float
     """Peak resident memory of the largest process."""
+    phases: tuple[float, ...]
+    """What DPRUN_PROFILE prints, if it is set."""
+
+
+def one_thread(**variables: object) -> dict[str, str]:
+    environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, "1")
+    return environment | {name: str(value) for name, value in variables.items()}
 
 
 class Run:
     """A command that prints LAMMPS's "Loop time" lines, started on one thread."""
 
     def __init__(self, command: list[object], folder: Path, **variables: object) -> None:
-        environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, "1")
-        environment |= {name: str(value) for name, value in variables.items()}
         self._output = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._start = time.perf_counter()
         self._process = subprocess.Popen(
             list(map(str, command)),
             cwd=folder,
-            env=environment,
+            env=one_thread(**variables),
             stdout=self._output,
             stderr=subprocess.STDOUT,
         )
@@ -58,7 +63,9 @@ class Run:
             raise SystemExit(f"{self._process.args!r} failed:\n{text[-3000:]}")
         seconds, steps, atoms = loops[-1]
         startup = wall - sum(loop[0] for loop in loops)
-        return Timing(1e6 * seconds / steps / atoms, startup, usage.ru_maxrss / 1024)
+        profile = re.search("dprun, us per atom: (.*)", text)
+        phases = tuple(map(float, re.findall(r"[\d.]+", profile[1] if profile else "")))
+        return Timing(1e6 * seconds / steps / atoms, startup, usage.ru_maxrss / 1024, phases)
 
 
 def lammps(
