@@ -42,7 +42,7 @@ def drift(bench: Bench) -> None:
         means = (values[-1000:].reshape(-1, 10).mean(axis=1) for values in (times, energies))
         (slope, _), covariance = np.polyfit(*means, 1, cov=True)
         print(
-            f"{name}: {1e3 * slope:+.3f} ± {1e3 * covariance[0, 0] ** 0.5:.3f} µeV per atom and ps, "
-            f"with a spread of {1e3 * energies.std():.2f} µeV per atom",
+            f"{name}: {1e3 * slope:+.3f} ± {1e3 * covariance[0, 0] ** 0.5:.3f} µeV per atom and "
+            f"ps, with a spread of {1e3 * energies.std():.2f} µeV per atom",
             flush=True,
         )

@@ -49,8 +49,8 @@ def one_core(bench: Bench) -> None:
             share = f"{1e3 * done / t.phases[2] / rate:.0%}" if t.phases else ""
             print(
                 f"| {system} | {name} | {t.microseconds:.1f} | {ratio} | "
-                f"{t.microseconds * rate / (1e3 * whole):.2f} | {t.startup:.1f} | {t.megabytes:.0f} "
-                f"| {' + '.join(f'{phase:.1f}' for phase in t.phases)} | {share} |"
+                f"{t.microseconds * rate / (1e3 * whole):.2f} | {t.startup:.1f} | "
+                f"{t.megabytes:.0f} | {' + '.join(f'{phase:.1f}' for phase in t.phases)} | {share} |"
             )
     print("\nGEMM rate: " + ", ".join(f"{rate:.0f} GFLOPS in {p}" for p, rate in rates.items()))
     if bench.plot and bench.peer:

@@ -11,7 +11,7 @@ using namespace LAMMPS_NS;
 
 namespace dprun_lammps {
 
-dprun_input Gather::input(const NeighList& list, double length, const dprun_exchange* exchange) {
+dprun_input Gather::input(const NeighList* list, double length, const dprun_exchange* exchange) {
   dprun_input input{};
   input.n_local = atom->nlocal;
   input.n_all = atom->nlocal + atom->nghost;
@@ -29,15 +29,15 @@ dprun_input Gather::input(const NeighList& list, double length, const dprun_exch
     // Under a hybrid style, the list leaves some atoms out.
     counts_.assign(input.n_local, 0);
     rows_.assign(input.n_local, nullptr);
-    for (int k = 0; k < list.inum; ++k) {
-      const int i = list.ilist[k];
-      counts_[i] = list.numneigh[i];
-      rows_[i] = list.firstneigh[i];
+    for (int k = 0; list && k < list->inum; ++k) {
+      const int i = list->ilist[k];
+      counts_[i] = list->numneigh[i];
+      rows_[i] = list->firstneigh[i];
     }
     if (exchange && comm->nprocs == 1) find_owners(*exchange);
   }
   list_ = {counts_.data(), rows_.data(), NEIGHMASK, rebuilt};
-  input.list = &list_;
+  input.list = list ? &list_ : nullptr;
   input.exchange = exchange;
   input.owners = exchange && comm->nprocs == 1 ? owners_.data() : nullptr;
   return input;

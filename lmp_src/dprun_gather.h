@@ -16,9 +16,9 @@ class Gather : protected LAMMPS_NS::Pointers {
   // Makes the next input count as rebuilt.
   void forget() { builds_ = -1; }
 
-  // Positions in Angstrom, and the list. `length` is one Angstrom in the script's units. With
-  // `exchange`, and on a single rank, the ghosts' owners are found too.
-  dprun_input input(const LAMMPS_NS::NeighList& list, double length,
+  // Positions in Angstrom, and the list, if there is one. `length` is one Angstrom in the script's
+  // units. With `exchange`, and on a single rank, the ghosts' owners are found too.
+  dprun_input input(const LAMMPS_NS::NeighList* list, double length,
                     const dprun_exchange* exchange);
 
   // The same input without the neighbours beyond `cutoff`, for several models to share.

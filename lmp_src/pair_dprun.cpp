@@ -178,7 +178,10 @@ void PairDprun::init_style() {
   parameters_->init();
   gather_.forget();
   checked_list_ = deviation_is_current_ = false;
-  neighbor->add_request(this, NeighConst::REQ_FULL);
+  // An engine that finds its own neighbours cannot know what LAMMPS would leave off the list.
+  has_list_ = force->pair != this || neighbor->nex_type || neighbor->nex_group || neighbor->nex_mol;
+  for (const auto& model : models_) has_list_ |= model->info().wants_list;
+  if (has_list_) neighbor->add_request(this, NeighConst::REQ_FULL);
 }
 
 double PairDprun::init_one(int, int) { return cutoff_; }
@@ -190,7 +193,7 @@ void PairDprun::check_hidden_pairs() const {
   }
   if (atom->molecular == Atom::ATOMIC) return;
   int hidden = 0, any_hidden;
-  for (int i = 0; i < atom->nlocal; ++i) {
+  for (int i = 0; has_list_ && i < atom->nlocal; ++i) {
     if (models_[0]->type_of(atom->type[i]) < 0) continue;
     for (int order = 0; order < 3; ++order) {
       const bool has_partners =
@@ -233,7 +236,8 @@ void PairDprun::compute(int eflag, int vflag) {
   const bool passes_messages = std::any_of(models_.begin(), models_.end(), [](const auto& model) {
     return model->info().message_width > 0;
   });
-  dprun_input input = gather_.input(*list, units_.length, passes_messages ? &exchange_ : nullptr);
+  dprun_input input = gather_.input(has_list_ ? list : nullptr, units_.length,
+                                    passes_messages ? &exchange_ : nullptr);
   parameters_->refresh();
   parameters_->supply(models_[0]->info(), input);
   models_[0]->evaluate(input, eflag_atom, vflag_atom || cvflag_atom);
@@ -269,7 +273,7 @@ void PairDprun::tally(dprun_output& result, bool ghosts_folded) {
 }
 
 void PairDprun::compare_models(const dprun_input& input) {
-  dprun_input shared = gather_.pruned(input, cutoff_ / units_.length);
+  dprun_input shared = has_list_ ? gather_.pruned(input, cutoff_ / units_.length) : input;
   for (size_t m = 0; m < models_.size(); ++m) {
     if (m > 0) {
       parameters_->supply(models_[m]->info(), shared);

@@ -61,6 +61,7 @@ class PairDprun : public dprun_lammps::ExchangingPair {
   dprun_lammps::Units units_;
   std::vector<std::string> names_;  // from pair_coeff
   bool mapped_ = false;
+  bool has_list_ = true;
   bool checked_list_ = false;
   bool warned_of_flux_ = false;
   double cutoff_ = 0;  // in the script's units

@@ -11,13 +11,27 @@ from ._errors import DprunError, DprunWarning
 if TYPE_CHECKING:
     from ._plugin import enable_lammps
     from .calculator import DP
+    from .neighbours.public import neighbor_list
     from .potential import DeepPot
 
 __version__ = "0.1.0"
-__all__ = ["DP", "DeepPot", "DprunError", "DprunWarning", "__version__", "enable_lammps"]
+__all__ = [
+    "DP",
+    "DeepPot",
+    "DprunError",
+    "DprunWarning",
+    "__version__",
+    "enable_lammps",
+    "neighbor_list",
+]
 
 # Every rank of `lmp` imports this package to find the plugin, so it must not import even numpy.
-_LAZY = {"DP": ".calculator", "DeepPot": ".potential", "enable_lammps": "._plugin"}
+_LAZY = {
+    "DP": ".calculator",
+    "DeepPot": ".potential",
+    "enable_lammps": "._plugin",
+    "neighbor_list": ".neighbours.public",
+}
 
 
 def __getattr__(name: str) -> Any:

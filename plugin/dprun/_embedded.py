@@ -30,19 +30,27 @@ class Embedded:
     def __init__(self, request: str) -> None:
         """`request` is the reader's decision, from _host.py."""
         asked = json.loads(request)
-        file, name = ModelFile(asked["path"]), asked["engine"]
-        choice = Choice(name, None if name == "exported" else file.lift(), asked["reason"])
-        self._engine = open_engine(file, Options(**asked["options"]), choice)
-        self.declaration = pack_fields([*info_fields(self._engine.info), self._engine.summary])
+        file = ModelFile(asked["path"])
+        choice = Choice(file.lift() if asked["lifted"] else None, asked["reason"])
+        engine = self._engine = open_engine(
+            file, Options(**asked["options"]), choice, by_local_rank=True
+        )
+        self.declaration = pack_fields(
+            [*info_fields(engine.info, engine.wants_list), engine.summary]
+        )
+        self._neighbours: NeighbourList | None = None
 
     def set_list(self, offsets: Array, indices: Array) -> None:
         self._neighbours = NeighbourList(offsets, indices)
 
-    def evaluate(self, outputs: dict[str, Array | None], move: Any, **inputs: Any) -> Any:
+    def evaluate(
+        self, outputs: dict[str, Array | None], move: Any, has_list: bool, **inputs: Any
+    ) -> Any:
         """Fills the outputs, and returns the energy and the overflow. No array is ours to keep."""
         exchange = move and _HostExchange(move)
         per_atom = outputs["atom_energy"] is not None or outputs["atom_virial"] is not None
-        system = System(neighbours=self._neighbours, exchange=exchange, per_atom=per_atom, **inputs)
+        inputs |= {"neighbours": self._neighbours if has_list else None, "is_in_a_series": True}
+        system = System(exchange=exchange, per_atom=per_atom, **inputs)
         result = self._engine.evaluate(system)
         for name, output in outputs.items():
             if output is not None:

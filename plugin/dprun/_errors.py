@@ -36,11 +36,13 @@ class MissingExtraError(DprunError, ImportError):
     """An optional dependency is not installed."""
 
 
-def import_extra(name: str, purpose: str) -> ModuleType:
-    """Import the package that the extra of the same name installs."""
+def import_extra(name: str, purpose: str, extra: str | None = None) -> ModuleType:
+    """Import a package that an extra installs: by default the one of the same name."""
     try:
         return import_module(name)
     except ModuleNotFoundError as error:
         if error.name != name:
             raise
-        raise MissingExtraError(f'{purpose} needs {name}: pip install "dprun[{name}]"') from None
+        raise MissingExtraError(
+            f'{purpose} needs {name}: pip install "dprun[{extra or name}]"'
+        ) from None

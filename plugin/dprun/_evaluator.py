@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import to_numpy
-from ._errors import DprunError, DprunWarning, InputError, OverlapError
+from ._errors import DprunError, DprunWarning, InputError
 from ._inputs import parameter_array
 from ._options import resolve_options
 from .engines.choice import choose, open_engine
+from .engines.ghosts import evaluate_with_ghosts
 from .engines.interface import Result, System
 from .formats import ModelFile
 from .model.info import Array
@@ -85,27 +86,19 @@ class Evaluator:
                 f"atom {atom} must have a finite position, got {frame.positions[atom]}"
             )
         cell = complete_cell(frame.cell, frame.pbc)
+        n = len(frame.types)
+        system = System(
+            frame.positions, frame.types, n, None, cell, frame.pbc, skin > 0, np.arange(n)
+        )
+        system = replace(system, per_atom=per_atom, **frame.parameters)
         with self._lock:
-            halo = self._halo if skin else None
-            if halo is None or not halo.is_valid_for(frame.positions, cell, frame.pbc):
-                halo = Halo(frame.positions, cell, frame.pbc, self.info.cutoffs[0], skin)
-            if skin:
-                self._halo = halo
-            system = System(
-                positions=halo.extend(frame.positions, cell),
-                types=frame.types[halo.owners],
-                n_local=len(frame.types),
-                neighbours=halo.neighbours,
-                owners=halo.owners,
-                per_atom=per_atom,
-                **frame.parameters,
+            result = (
+                self._on_host_list(system, skin)
+                if self.engine.wants_list
+                else self.engine.evaluate(system)
             )
-            try:
-                result = self.engine.evaluate(system)
-            except OverlapError as error:
-                raise OverlapError(*(int(halo.owners[atom]) for atom in error.args)) from None
 
-        forces = halo.fold(to_numpy(result.forces))
+        forces = to_numpy(result.forces)
         if not (finite := np.isfinite(forces).all(axis=1)).all():
             raise DprunError(
                 f"the model gives a force that is not finite on atom {finite.argmin()}"
@@ -117,8 +110,16 @@ class Evaluator:
         totals = Result(result.energy, forces, to_numpy(result.virial))
         if not per_atom:
             return totals
-        virials = halo.fold(to_numpy(result.atom_virial))
-        return replace(totals, atom_energy=to_numpy(result.atom_energy), atom_virial=virials)
+        energies, virials = to_numpy(result.atom_energy), to_numpy(result.atom_virial)
+        return replace(totals, atom_energy=energies, atom_virial=virials)
+
+    def _on_host_list(self, system: System, skin: float) -> Result:
+        halo, structure = self._halo if skin else None, (system.positions, system.cell, system.pbc)
+        if halo is None or not halo.is_valid_for(*structure):
+            halo = Halo(*structure, self.info.cutoffs[0], skin)
+        if skin:
+            self._halo = halo
+        return evaluate_with_ghosts(self.engine, system, halo)
 
     def _warn_once(self, overflow: Overflow) -> None:
         if self._has_warned:

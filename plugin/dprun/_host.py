@@ -32,18 +32,18 @@ def python_library() -> str:
 def handover(path: str, given: dict[str, str]) -> bytes:
     from . import _native
     from ._options import resolve_options
-    from .engines.choice import choose, precision_of
+    from .engines.choice import candidates, choose, precision_of
     from .engines.handover import fused_handover, pack
     from .formats import ModelFile
 
     head, file = given.pop("head", None), ModelFile(path)
     options = resolve_options(given, default_threads=1)
     choice = choose(file, options, head)
-    if choice.engine == "fused" and choice.description is not None:
+    if choice.description and list(candidates(file, options, choice)) == [("fused", False)]:
         precision = precision_of(choice.description, options)
         return fused_handover(choice.description, precision, options.threads)
     request = {"path": str(file.path), "head": head, "options": asdict(options)}
-    request |= {"engine": choice.engine, "reason": choice.reason}
+    request |= {"lifted": choice.description is not None, "reason": choice.reason}
     return pack("python", [sys.executable, python_library(), _native.__file__, json.dumps(request)])
 
 

@@ -18,6 +18,7 @@ add_library(dprun SHARED
   src/python_loader.cpp
   src/reader_process.cpp
   src/table.cpp
+  src/table_export.cpp
   src/term.cpp
   src/thread_pool.cpp
   src/triplets.cpp)

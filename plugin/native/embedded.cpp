@@ -108,7 +108,7 @@ class PythonEngine final : public Engine {
           "atom_energy"_a = view(output.atom_energy, {n_local}, output.atom_energy),
           "atom_virial"_a = view(output.atom_virial, {n_all, 9}, output.atom_virial));
       const py::object result = engine_.attr("evaluate")(
-          outputs, mover(input), "n_local"_a = n_local,
+          outputs, mover(input), input.list != nullptr, "n_local"_a = n_local,
           "positions"_a = view(input.positions, {n_all, 3}, true),
           "types"_a = view(input.types, {n_all}, true),
           "owners"_a = view(input.owners, {n_all}, input.owners),

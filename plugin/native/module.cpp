@@ -103,9 +103,19 @@ class Engine {
   std::unique_ptr<dprun_engine, Close> engine_;
 };
 
+Reals pair_tables(const py::bytes& request) {
+  const std::string_view bytes = request;
+  double* values;
+  size_t count;
+  dprun_error error;
+  if (dprun_pair_tables(bytes.data(), bytes.size(), &values, &count, &error)) raise(error);
+  return Reals(count, values, py::capsule(values, std::free));
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
+  module.def("pair_tables", pair_tables);
   module.def("instruction_sets", dprun_instruction_sets);
   py::class_<Engine>(module, "Engine")
       .def(py::init<const py::bytes&>())

@@ -1,63 +1,66 @@
-"""Decides which engine runs a model file."""
+"""Decides which engine runs a model file, and on which device."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from .._devices import CPU, Device, may_have_a_gpu, open_gpu
 from .._errors import CannotLiftError, DprunError, DprunWarning, import_extra
 from .._options import Options
 from ..formats import ModelFile
 from ..formats.detect import Format
 from ..model.description import Description
+from ..model.descriptors import TripletDescriptor
 from . import exported
 from .fused import FusedEngine
 from .interface import Engine
-from .program import ProgramEngine
+from .probe import difference
+from .program import Program, ProgramEngine
 
 
 @dataclass(frozen=True)
 class Choice:
-    engine: str
-    description: Description | None = None
+    """What follows from the file alone."""
+
+    description: Description | None
     """None for the exported engine."""
     reason: str = ""
-    """Why `auto` did not take the fused engine."""
+    """Why `auto` did not lift the file."""
 
 
 def choose(file: ModelFile, options: Options, head: str | None) -> Choice:
-    if options.device.startswith("cuda"):
-        raise DprunError("this release of dprun runs only on the CPU, but the device is cuda")
     if head is not None:
         _warn(f"{file.path} is a model with a single head, so head={head!r} has no effect")
     if options.engine == "exported":
-        return Choice("exported")
+        return Choice(None)
     try:
-        description = _lift(file, may_fall_back=options.engine == "auto")
+        return Choice(_lift(file, may_fall_back=options.engine == "auto"))
     except CannotLiftError as error:
         if options.engine == "auto" and file.format in exported.FORMATS:
-            return Choice("exported", reason=str(error))
+            return Choice(None, str(error))
         subject = "dprun" if options.engine == "auto" else f"the {options.engine} engine"
         raise DprunError(f"{subject} cannot run {file.path}: {error}") from None
-    return Choice("fused" if options.engine == "auto" else options.engine, description)
 
 
 def _lift(file: ModelFile, may_fall_back: bool) -> Description:
-    description = file.lift()
     if file.format is not Format.GRAPH:
-        return description
+        return file.lift()
     from ..tfgraph.interpreter import MissingOpError
-    from .graph_check import mismatch
 
+    model = file.lift()
     try:
-        with file.reading():
-            problem = mismatch(description, file.graph)
+        graph = ProgramEngine("exported", exported.open_program(file, "cpu", 1), 1)
     except MissingOpError as error:
         _warn(f"the lifted model cannot be checked against its graph: {error}")
-        return description
-    if problem and may_fall_back:
+        return model
+    with file.reading():
+        how = difference(FusedEngine(model, "float64", 1, tabulate=False), graph, model)
+    if how is None:
+        return model
+    problem = f"its lifted form differs from its own graph {how}"
+    if may_fall_back:
         _warn(f"{file.path}: {problem}, so the graph itself is run. Please report this file")
-    if problem:
-        raise CannotLiftError(problem)
-    return description
+    raise CannotLiftError(problem)
 
 
 def _warn(message: str) -> None:
@@ -68,26 +71,101 @@ def precision_of(description: Description, options: Options) -> str:
     return description.info.network_precision if options.precision == "model" else options.precision
 
 
-def open_engine(file: ModelFile, options: Options, choice: Choice) -> Engine:
-    if choice.description is None:
-        return _open_exported(file, options, choice.reason)
-    precision = precision_of(choice.description, options)
-    if choice.engine == "fused":
-        return FusedEngine(choice.description, precision, options.threads)
-    import_extra("torch", "the reference engine")
-    from .reference import ReferenceProgram
+def candidates(file: ModelFile, options: Options, choice: Choice) -> Iterator[tuple[str, bool]]:
+    """The engines to try in turn, and whether each is on a GPU."""
+    model, named = choice.description, options.device.startswith("cuda")
+    engine = (
+        "exported" if model is None else "fused" if options.engine == "auto" else options.engine
+    )
+    obstacle = None
+    if model is None and file.format not in exported.ON_TORCH:
+        obstacle = f"a {file.format.value} that is not lifted runs only on the CPU"
+    elif (
+        model
+        and engine == "fused"
+        and any(isinstance(x, TripletDescriptor) for x in model.descriptors)
+    ):
+        obstacle = "the fused engine has se_e3 only on the CPU"
 
-    program = ReferenceProgram(choice.description, precision, "cpu")
-    return ProgramEngine("reference", program, options.threads)
+    if not obstacle and (named or (options.device == "auto" and may_have_a_gpu())):
+        yield engine, True
+    if not named:
+        yield engine, False
+    elif model and options.engine == "auto":
+        yield "reference", True
+    elif obstacle:
+        raise DprunError(f"{file.path} cannot run on {options.device}: {obstacle}")
 
 
-def _open_exported(file: ModelFile, options: Options, reason: str) -> Engine:
-    program = exported.open_program(file, "cpu", options.threads)
-    engine, why = ProgramEngine("exported", program, options.threads), reason and f" ({reason})"
-    if options.precision not in ("model", engine.precision):
+def open_engine(
+    file: ModelFile, options: Options, choice: Choice, by_local_rank: bool = False
+) -> Engine:
+    *earlier, last = candidates(file, options, choice)
+    if options.device.startswith("cuda"):
+        open_gpu(options.device, by_local_rank)  # With no GPU there is nothing to fall back on.
+
+    def attempt(name: str, on_gpu: bool) -> Engine:
+        if not on_gpu:
+            return _open(file, options, choice, name, CPU)
+        device = open_gpu(options.device, by_local_rank)
+        try:
+            return _checked(_open(file, options, choice, name, device), file, options, choice)
+        except Exception as error:  # Drivers and compilers have errors of their own.
+            cause = error if isinstance(error, DprunError) else f"{type(error).__name__}: {error}"
+            raise DprunError(f"the {name} engine fails on {device.name}: {cause}") from error
+
+    for candidate in earlier:
+        try:
+            return attempt(*candidate)
+        except DprunError as error:
+            _warn(f"{error}. The next engine is used instead")
+    return attempt(*last)
+
+
+def _checked(engine: Engine, file: ModelFile, options: Options, choice: Choice) -> Engine:
+    if model := choice.description:
+        judge: Engine = FusedEngine(model, "float64", 1, tabulate=False)
+    elif (
+        file.format is Format.AOT
+    ):  # Its machine code is for one device, so only the list is judged.
+        judge = ProgramEngine("exported", engine.program, options.threads)  # type: ignore[attr-defined]
+    else:
+        judge = _open(file, options, choice, "exported", CPU)
+    if how := difference(engine, judge, model):
+        raise DprunError(f"it differs from the CPU {how}")
+    return engine
+
+
+def _open(file: ModelFile, options: Options, choice: Choice, name: str, device: Device) -> Engine:
+    model, why = choice.description, choice.reason and f" ({choice.reason})"
+    if model and name == "fused" and device is CPU:
+        return FusedEngine(model, precision_of(model, options), options.threads)
+    program: Program
+    if model:
+        import_extra("torch", "the reference engine")
+        from .reference import ReferenceProgram
+
+        program = ReferenceProgram(model, precision_of(model, options), device.torch_name)
+    else:
+        program = exported.open_program(file, device.torch_name, options.threads)
+    on_host = ProgramEngine(name, program, options.threads)
+    if options.precision not in ("model", on_host.precision):
         raise DprunError(
-            f"{file.path} runs as exported{why}, so only in the {engine.precision} that it "
+            f"{file.path} runs as exported{why}, so only in the {on_host.precision} that it "
             f"declares, not in {options.precision}"
         )
+    engine = on_host if device is CPU else _on_gpu(on_host, model, device)
     engine.summary += why
     return engine
+
+
+def _on_gpu(engine: ProgramEngine, model: Description | None, device: Device) -> Engine:
+    from .. import cuda  # noqa: F401 (it must come before Triton)
+    from .cuda.engine import DeviceProgramEngine
+
+    if model is None or engine.name != "fused":
+        return DeviceProgramEngine(engine.name, engine, device)
+    import_extra("triton", "the fused engine on a GPU", "cuda")
+    from .cuda.fused import CudaFusedEngine
+
+    return CudaFusedEngine(model, engine, device)

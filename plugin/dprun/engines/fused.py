@@ -10,6 +10,7 @@ from .interface import Result, System
 class FusedEngine:
     name = "fused"
     device = "cpu"
+    wants_list = True
 
     def __init__(
         self, model: Description, precision: str, threads: int, tabulate: bool = True
@@ -21,6 +22,7 @@ class FusedEngine:
         self.summary = self._engine.summary
 
     def evaluate(self, system: System) -> Result:
+        assert system.neighbours is not None
         energy, forces, virial, atom_energy, atom_virial, overflow = self._engine.evaluate(
             system.positions,
             system.types,

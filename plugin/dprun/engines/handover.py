@@ -30,11 +30,11 @@ def pack_fields(fields: Iterable[Any]) -> bytes:
     return b"".join(parts)
 
 
-def info_fields(info: ModelInfo) -> Iterator[Any]:
+def info_fields(info: ModelInfo, wants_list: bool = True) -> Iterator[Any]:
     yield from (info.n_types, bool(info.type_map), *info.type_map, info.cutoffs)
     yield from (info.n_fparam, info.n_aparam, info.n_charge_spin)
     yield from (info.default_fparam or (), info.default_charge_spin or ())
-    yield from (info.message_width, True)
+    yield from (info.message_width, wants_list)
 
 
 def fused_handover(

@@ -1,7 +1,9 @@
 """The one interface of all engines. include/dprun.h is its counterpart in C."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
+
+import numpy as np
 
 from .._arrays import Tensor
 from ..model.info import Array, ModelInfo
@@ -29,7 +31,13 @@ class System:
     types: Tensor
     """-1 for an atom that the model must not see."""
     n_local: int
-    neighbours: NeighbourList
+    neighbours: NeighbourList | None = None
+    """May be left out for an engine that does not want a list."""
+    cell: Array = field(default_factory=lambda: np.eye(3))
+    """A complete one. It and `pbc` are for an engine that finds the neighbours and makes ghosts."""
+    pbc: Array = field(default_factory=lambda: np.zeros(3, dtype=bool))
+    is_in_a_series: bool = False
+    """Whether the next system is likely to be this one, moved a little."""
     owners: Tensor | None = None
     """The local atom of which each atom is an image. Message passing needs this or `exchange`."""
     exchange: Exchange | None = None
@@ -61,6 +69,7 @@ class Engine(Protocol):
     name: str
     device: str
     precision: str
+    wants_list: bool
     summary: str
     """One line for a log: engine, device, precision and threads."""
 

@@ -58,27 +58,35 @@ class Program(ABC):
 
 
 class ProgramEngine:
-    def __init__(self, name: str, program: Program, threads: int, device: str = "cpu") -> None:
-        self.name, self.device, self.info = name, device, program.info
-        self.precision = program.info.network_precision
-        count = f"{threads} thread{'s' * (threads > 1)}"
-        self.summary = f"{name} engine, {device}, {self.precision}, {count}"
-        self._program, self._threads, self._space = program, threads, program.space
+    device = "cpu"
+    wants_list = True
+
+    def __init__(self, name: str, program: Program, threads: int) -> None:
+        self.name, self.info, self.precision = name, program.info, program.info.network_precision
+        self.summary = (
+            f"{name} engine, cpu, {self.precision}, {threads} thread{'s' * (threads > 1)}"
+        )
+        self.program, self._threads, self.space = program, threads, program.space
         self._lists: tuple[NeighbourList, NeighbourList] | None = None
         kept = np.ones((self.info.n_types + 1,) * 2, dtype=bool)
         for a, b in program.hidden_pairs:
             kept[a, b] = kept[b, a] = False
-        self._kept = None if kept.all() else self._space.array(kept)
+        self._kept = None if kept.all() else self.space.array(kept)
 
-    def evaluate(self, system: System) -> Result:
-        if self.info.message_width and system.owners is None and not self._program.can_exchange:
+    def settings(self) -> AbstractContextManager[object]:
+        return self.program.settings(self._threads)
+
+    def evaluate(self, system: System, centres: Tensor | None = None) -> Result:
+        """With `centres`, it is the result of those atoms' energies alone."""
+        if self.info.message_width and system.owners is None and not self.program.can_exchange:
             raise cannot_exchange()
-        with self._program.settings(self._threads):
-            return self._evaluate(self._moved(system))
+        with self.settings():
+            return self._evaluate(self._moved(system), centres)
 
     def _moved(self, system: System) -> System:
         """The system in the program's space. A list is moved only when it is new."""
-        array, given = self._space.array, system.neighbours
+        array, given = self.space.array, system.neighbours
+        assert given is not None
         if self._lists is None or self._lists[0] is not given:
             self._lists = given, NeighbourList(array(given.offsets), array(given.indices))
         kinds = dict.fromkeys(("positions", "fparam", "aparam", "charge_spin"), "float64")
@@ -87,12 +95,12 @@ class ProgramEngine:
         moved = {k: array(value, kinds[k]) for k, value in values.items() if value is not None}
         return replace(system, neighbours=self._lists[1], **moved)
 
-    def _evaluate(self, system: System) -> Result:
-        space, program, n_all = self._space, self._program, len(system.types)
+    def _evaluate(self, system: System, chosen: Tensor | None) -> Result:
+        space, program, n_all = self.space, self.program, len(system.types)
         energies, forces = space.full((n_all + 1,), 0), space.full((n_all + 1, 3), 0)
         virials = space.full((n_all + 1 if system.per_atom else 1, 9), 0)
         overflow = None
-        batches = self._batches(system)
+        batches = self._batches(system, chosen)
         for centres in batches:
             nearest, found = self._nearest(system, centres)
             overflow, lead = worst(overflow, found), 0
@@ -118,20 +126,21 @@ class ProgramEngine:
         per_atom = (energies[: system.n_local], virials[:n_all]) if system.per_atom else (None,) * 2
         return Result(float(energies.sum()), forces[:n_all], virials.sum(0), *per_atom, overflow)
 
-    def _batches(self, system: System) -> list[Tensor]:
+    def _batches(self, system: System, chosen: Tensor | None) -> list[Tensor]:
         types = system.types[: system.n_local]
-        keys = types if self._program.sorts_by_type else types.clip(-1, 0)
-        order = self._space.xp.argsort(keys, stable=True)
-        centres = order[types[order] >= 0]
+        keys = types if self.program.sorts_by_type else types.clip(-1, 0)
+        order = self.space.xp.argsort(keys, stable=True)
+        centres = order[types[order] >= 0] if chosen is None else chosen
         if self.info.message_width:  # Even a rank with no atoms joins every exchange.
             return [centres]
-        size = self._program.patch_size or max(len(centres), 1)
+        size = self.program.patch_size or max(len(centres), 1)
         return [centres[start : start + size] for start in range(0, len(centres), size)]
 
     def _nearest(self, system: System, centres: Tensor) -> tuple[Nearest, Overflow | None]:
-        program, cutoff = self._program, self.info.cutoffs[0]
+        program, cutoff = self.program, self.info.cutoffs[0]
+        assert system.neighbours is not None
         nearest = Nearest.find(
-            self._space, system.positions, system.types, system.neighbours, centres, cutoff
+            self.space, system.positions, system.types, system.neighbours, centres, cutoff
         )
         if overflow := worst(*map(nearest.overflow, program.selections)):
             nearest = nearest.with_ties_settled()

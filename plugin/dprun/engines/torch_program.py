@@ -28,6 +28,8 @@ class TorchProgram(Program):
         """Calls a file's code, whose errors come with pages of its own traceback."""
         try:
             return code(*inputs, **named)
+        except torch.OutOfMemoryError:
+            raise
         except (RuntimeError, AssertionError, torch.jit.Error) as error:
             cause = (str(error).strip() or type(error).__name__).splitlines()[-1]
             raise DprunError(f"the model's own code fails: {cause}") from error
@@ -39,9 +41,13 @@ class TorchProgram(Program):
         count, before = threads if os.getpid() == _FIRST_PROCESS else 1, torch.get_num_threads()
         if count != before:
             torch.set_num_threads(count)
+        matmul = torch.backends.cuda.matmul
+        rounding = matmul.fp32_precision
+        matmul.fp32_precision = "ieee"  # TF32 has ten bits
         try:
             with torch.inference_mode(False), torch.enable_grad():
                 yield
         finally:
+            matmul.fp32_precision = rounding
             if count != before:
                 torch.set_num_threads(before)

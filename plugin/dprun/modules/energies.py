@@ -10,7 +10,9 @@ from .descriptors import descriptor_module
 from .functions import function_module, parameter, switch
 
 
-class Term(nn.Module):
+class Fittings(nn.Module):
+    """All of a term that follows its descriptors."""
+
     which: Tensor
     scales: Tensor
     vacuums: Tensor
@@ -20,15 +22,15 @@ class Term(nn.Module):
     def __init__(self, term: d.Term, dtype: torch.dtype) -> None:
         super().__init__()
         networks, fittings = term.networks, term.fittings
-        self.descriptors = nn.ModuleList(descriptor_module(x, dtype) for x in term.descriptors)
-        self.fittings = nn.ModuleList(function_module(network, dtype) for network in networks)
+        self.networks = nn.ModuleList(function_module(network, dtype) for network in networks)
         self.offsets = parameter(np.array([fit.offset for fit in fittings]), torch.float64)
         has_features = term.type_features.size > 0
         self.type_features = parameter(term.type_features, dtype) if has_features else None
         self.takes = (term.fparam.size, term.aparam.size)
         self.subtracts_vacuum = any(fit.subtract_vacuum for fit in fittings)
         self.vacuum_has_type = term.vacuum_has_type
-        self.register_buffer("which", torch.tensor([networks.index(f.network) for f in fittings]))
+        self.network_of = [networks.index(fit.network) for fit in fittings]
+        self.register_buffer("which", torch.tensor(self.network_of))
         for name, values in {
             "scales": [fit.scale for fit in fittings],
             "vacuums": [fit.subtract_vacuum for fit in fittings],
@@ -37,27 +39,46 @@ class Term(nn.Module):
         }.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float64))
 
-    def describe(self, nearest: Nearest, types: Tensor) -> Tensor:
-        parts = [descriptor(nearest, types) for descriptor in self.descriptors]
-        return torch.cat(
-            parts + ([] if self.type_features is None else [self.type_features[types]]), 1
-        )
+    def forward(
+        self,
+        features: Tensor,
+        types: Tensor,
+        fparam: Tensor,
+        aparam: Tensor,
+        only: int | None = None,
+    ) -> Tensor:
+        """`only` is the type of all these atoms, where that is known."""
+        given = torch.cat([fparam[:, : self.takes[0]], aparam[:, : self.takes[1]]], dim=1)
+        parameters = ((given - self.mean) * self.inverse_std).to(features.dtype)
+        own = features[:, :0] if self.type_features is None else self.type_features[types]
 
-    def fit(self, features: Tensor, parameters: Tensor, types: Tensor) -> Tensor:
-        inputs = torch.cat([features, parameters.to(features.dtype)], dim=1)
-        outputs = torch.cat([network(inputs) for network in self.fittings], dim=1)
-        return outputs.gather(1, self.which[types, None])[:, 0].double()
+        def fit(*parts: Tensor) -> Tensor:
+            inputs = torch.cat(parts, dim=1) if parts[1].shape[1] or parts[2].shape[1] else parts[0]
+            if only is not None:
+                output: Tensor = self.networks[self.network_of[only]](inputs)
+                return output[:, 0].double()
+            outputs = torch.cat([network(inputs) for network in self.networks], dim=1)
+            return outputs.gather(1, self.which[types, None])[:, 0].double()
+
+        output = fit(features, own, parameters)
+        if self.subtracts_vacuum:
+            vacuum = fit(torch.zeros_like(features), own * self.vacuum_has_type, parameters)
+            output = output - self.vacuums[types] * vacuum
+        return self.scales[types] * output + self.offsets[types]
+
+
+class Term(nn.Module):
+    def __init__(self, term: d.Term, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.descriptors = nn.ModuleList(descriptor_module(x, dtype) for x in term.descriptors)
+        self.fittings = Fittings(term, dtype)
+
+    def describe(self, nearest: Nearest, types: Tensor) -> Tensor:
+        return torch.cat([descriptor(nearest, types) for descriptor in self.descriptors], dim=1)
 
     def forward(self, nearest: Nearest, types: Tensor, fparam: Tensor, aparam: Tensor) -> Tensor:
-        given = torch.cat([fparam[:, : self.takes[0]], aparam[:, : self.takes[1]]], dim=1)
-        features, parameters = self.describe(nearest, types), (given - self.mean) * self.inverse_std
-        output = self.fit(features, parameters, types)
-        if self.subtracts_vacuum:
-            vacuum = torch.zeros_like(features)
-            if self.vacuum_has_type and self.type_features is not None:
-                vacuum[:, -self.type_features.shape[1] :] = self.type_features[types]
-            output = output - self.vacuums[types] * self.fit(vacuum, parameters, types)
-        return self.scales[types] * output + self.offsets[types]
+        energies: Tensor = self.fittings(self.describe(nearest, types), types, fparam, aparam)
+        return energies
 
 
 class PairTable(nn.Module):

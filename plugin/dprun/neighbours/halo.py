@@ -27,6 +27,16 @@ def complete_cell(cell: Array, pbc: Array) -> Array:
     return complete
 
 
+def check_images(cell: Array, pbc: Array, reach: float) -> None:
+    planes_per_length = np.linalg.norm(np.linalg.inv(cell), axis=0)[pbc]
+    images = np.prod(2 * np.ceil(reach * planes_per_length) + 1)
+    if images > MOST_IMAGES:
+        raise InputError(
+            f"the cell {cell[pbc].tolist()} is too small or too nearly flat: the cutoff "
+            f"reaches {images:.3g} of its images, and the limit is {MOST_IMAGES}"
+        )
+
+
 class Halo:
     """The ghosts and the list of one structure, valid while its atoms move less than the skin."""
 
@@ -37,13 +47,7 @@ class Halo:
         self._pbc, self._cutoff, self._reach = pbc.copy(), cutoff, cutoff + skin
         self._inverse_cell = np.linalg.inv(cell)
         self._positions = positions.copy()
-        planes_per_length = np.linalg.norm(self._inverse_cell, axis=0)[pbc]
-        images = np.prod(2 * np.ceil(self._reach * planes_per_length) + 1)
-        if images > MOST_IMAGES:
-            raise InputError(
-                f"the cell {cell[pbc].tolist()} is too small or too nearly flat: the cutoff "
-                f"reaches {images:.3g} of its images, and the limit is {MOST_IMAGES}"
-            )
+        check_images(cell, pbc, self._reach)
 
         wraps = -np.floor(positions @ self._inverse_cell) * pbc
         search = load_vesin().NeighborList(

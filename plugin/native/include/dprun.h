@@ -115,6 +115,13 @@ DPRUN_API int dprun_read(const char* path, const char* const* options, const cha
 DPRUN_API int dprun_open(const char* handover, size_t size, dprun_engine** engine,
                          dprun_error* error);
 
+/* Not for hosts: the tables of a pair descriptor among P types, for the GPU. They are the sums of
+ * empty slots [P][channels]; what filling a slot changes [P][P][channels]; the cells [P][P][2049],
+ * with -1 for no piece and -2 for a pair that needs none; and each piece's middle, scale and
+ * coefficients [16][channels]. The caller releases *values with free(). */
+DPRUN_API int dprun_pair_tables(const char* request, size_t size, double** values, size_t* count,
+                                dprun_error* error);
+
 DPRUN_API const char* dprun_version(void);
 
 /* The instruction sets that DPRUN_ISA may name on this CPU, fastest first, separated by spaces. */

@@ -1,0 +1,64 @@
+"""Compares two engines on a small structure, before one of them is trusted."""
+
+import numpy as np
+
+from .._arrays import to_numpy
+from ..model.description import Description
+from ..model.info import Array, ModelInfo
+from ..neighbours.halo import Halo
+from .ghosts import evaluate_with_ghosts
+from .interface import Engine, System
+
+_MOST_TYPES = 6
+# Relative to the largest value. A misread graph or a broken kernel is off by far more.
+_TOLERANCES = {"float64": 1e-6, "float32": 2e-3}
+
+
+def probe(info: ModelInfo, model: Description | None = None) -> System:
+    """Some irregular atoms of each type, most within reach of each other, and periodic along x."""
+    rng, spacing = np.random.default_rng(0), 0.4 * info.cutoffs[0]
+    types = np.tile(rng.permutation(info.n_types)[:_MOST_TYPES], 4 if info.n_types == 1 else 2)
+    n = len(types)
+    positions = (np.array(list(np.ndindex(2, 2, 3)))[:n] + rng.uniform(-0.1, 0.1, (n, 3))) * spacing
+    fparam, aparam = rng.uniform(0, 1, info.n_fparam), rng.uniform(0, 1, (n, info.n_aparam))
+    for term in model.terms[:1] if model else ():
+        for values, part in ((fparam, term.fparam), (aparam, term.aparam)):
+            if part.size:
+                values[:] = part.mean + values / np.maximum(part.inverse_std, 1e-2)
+    if table := model and model.pair_table:  # one pair in the range where the two are blended
+        positions[1] = positions[0] + (table.low + table.width / 2) / np.sqrt(3)
+    return System(
+        positions,
+        types.astype(np.int32),
+        n,
+        cell=np.diag([2.1 * spacing, 1, 1]),
+        pbc=np.array([True, False, False]),
+        owners=np.arange(n),
+        fparam=fparam if info.n_fparam else None,
+        aparam=aparam if info.n_aparam else None,
+        charge_spin=np.array(info.default_charge_spin or (0, 1.0)) if info.n_charge_spin else None,
+        per_atom=True,
+    )
+
+
+def results(engine: Engine, system: System) -> dict[str, Array]:
+    if engine.wants_list:
+        halo = Halo(system.positions, system.cell, system.pbc, engine.info.cutoffs[0], 0)
+        result = evaluate_with_ghosts(engine, system, halo)
+    else:
+        result = engine.evaluate(system)
+    return {"energies": to_numpy(result.atom_energy), "forces": to_numpy(result.forces)}
+
+
+def difference(engine: Engine, judge: Engine, model: Description | None) -> str | None:
+    """How the two differ, if they do."""
+    system = probe(judge.info, model)
+    got, want = results(engine, system), results(judge, system)
+    precisions = {judge.info.interface_precision, engine.precision, judge.precision}
+    tolerance = _TOLERANCES[min(precisions | (model.precisions if model else set()))]
+    for name, expected in want.items():
+        # Energies are judged by how they vary, and by rounding, since their offset is arbitrary.
+        size = 1 + np.abs(expected).max() * (1e-2 if name == "energies" else 1)
+        if not (error := np.abs(got[name] - expected).max()) <= tolerance * size:
+            return f"by {error:.2g} in {name}"
+    return None
