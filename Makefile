@@ -1,11 +1,12 @@
 # make demo   installs dprun into .venv, and runs a short MD in LAMMPS and in ASE
 # make test   installs it with the development tools into build/venv, and runs every check
+# make gpu-test, make gpu-bench   check and time the CUDA code, with the torch and Triton at hand
 PYTHON ?= python3
 DEV := $(CURDIR)/build/venv/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find plugin lmp_src -type f ! -name '*.pyc')
 CXX_SOURCES := $(shell find plugin lmp_src tests -name '*.cpp' -o -name '*.c' -o -name '*.h')
 
-.PHONY: demo test lint format clean
+.PHONY: demo test lint format gpu-test gpu-bench clean
 
 demo: .venv/installed
 	cd examples/lammps && ../../.venv/bin/lmp -in in.nve -log none
@@ -38,6 +39,22 @@ build/venv/installed: build/venv/tools $(SOURCES)
 	PATH="$(DEV):$$PATH" pip install --quiet --no-build-isolation --editable ".[lammps]" \
 	    -Cbuild-dir=build/cmake -Ccmake.define.DPRUN_WERROR=ON
 	touch $@
+
+gpu-test: build/gpu/dprun/_native.so
+	PYTHONPATH=build/gpu $(PYTHON) tests/gpu_check.py
+
+gpu-bench: build/gpu/dprun/_native.so
+	PYTHONPATH=build/gpu:tests $(PYTHON) benchmarks/gpu.py
+
+# A GPU node may have no network, so this needs only a compiler: torch has pybind11's headers.
+build/gpu/dprun/_native.so: $(SOURCES)
+	rm -rf build/gpu && mkdir -p build/gpu && cp -r plugin/dprun build/gpu
+	$(CXX) -std=c++17 -O2 -shared -fPIC -pthread -fvisibility=hidden -o $@ -Iplugin/native/include \
+	    $$(PYTHONPATH=build/gpu $(PYTHON) -c "import dprun, sysconfig, torch; \
+	        print(f'-I{sysconfig.get_path(\"include\")} -I{torch.__path__[0]}/include', \
+	              f'-DDPRUN_VERSION=\"{dprun.__version__}\"')") \
+	    -DDPRUN_PORTABLE_ONLY -DDPRUN_KERNEL_SET=kernels_portable -DDPRUN_VECTOR_BYTES=16 \
+	    plugin/native/*.cpp plugin/native/src/*.cpp plugin/native/src/kernels/kernels.cpp -ldl
 
 clean:
 	rm -rf .venv build dist

@@ -46,11 +46,12 @@ def one_core(bench: Bench) -> None:
         for name, t in timings.items():
             rate = rates[name.split()[-1]]
             ratio = f"{timings[PEER].microseconds / t.microseconds:.1f}" if bench.peer else ""
+            phases = " + ".join(f"{phase:.1f}" for phase in t.phases)
             share = f"{1e3 * done / t.phases[2] / rate:.0%}" if t.phases else ""
             print(
                 f"| {system} | {name} | {t.microseconds:.1f} | {ratio} | "
                 f"{t.microseconds * rate / (1e3 * whole):.2f} | {t.startup:.1f} | "
-                f"{t.megabytes:.0f} | {' + '.join(f'{phase:.1f}' for phase in t.phases)} | {share} |"
+                f"{t.megabytes:.0f} | {phases} | {share} |"
             )
     print("\nGEMM rate: " + ", ".join(f"{rate:.0f} GFLOPS in {p}" for p, rate in rates.items()))
     if bench.plot and bench.peer:

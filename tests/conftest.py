@@ -9,11 +9,12 @@ for name in ("ENGINE", "DEVICE", "PRECISION", "THREADS", "ISA", "CUDA_EMULATE"):
     os.environ.pop(f"DPRUN_{name}", None)
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["DPRUN_DEVICE"] = "cpu"
+os.environ["TRITON_INTERPRET"] = "1"  # torch may import Triton before any test asks for a GPU
 
 
 @pytest.fixture(scope="session")
 def pot():
-    return DeepPot(EXAMPLE)
+    return DeepPot(EXAMPLE, device="cpu")
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from ase.build import bulk
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "examples" / "model" / "cuau.pb"
@@ -12,6 +11,8 @@ QUANTITIES = ("energy", "forces", "virial", "atom_energy", "atom_virial")
 
 def alloy(repeat=2, seed=0, spacing=3.85, elements=("Cu", "Au")):
     """A rattled fcc crystal with its elements in random order."""
+    from ase.build import bulk  # A GPU node may lack ASE.
+
     rng = np.random.default_rng(seed)
     atoms = bulk("Cu", a=spacing, cubic=True).repeat(repeat)
     atoms.symbols = rng.permutation(np.resize(elements, len(atoms)))

@@ -1,13 +1,16 @@
 """The fused engine against the reference engine, and what it promises of its own."""
 
+import re
 import threading
 import time
 
 import numpy as np
 import pytest
 from ase import Atoms
+from ase.data import chemical_symbols
 from dprun import DeepPot, DprunError, _native
-from models import Maker
+from lammps_runs import style
+from models import KINDS, Maker
 from structures import EXAMPLE, alloy, evaluate, sheared
 from tolerances import assert_agree
 
@@ -38,6 +41,41 @@ def test_widths(embedding, axis, fitting, model_file, monkeypatch):
     maker = Maker()
     path = model_file(maker.model(maker.se_a(embedding, axis), {"neuron": fitting}))
     assert_equals_reference(path, alloy(), monkeypatch)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_kinds_of_model(kind, model_file, monkeypatch):
+    maker = Maker(["Cu", "Au", "Ag"])
+    atoms = alloy(3, elements=maker.types)
+    assert_equals_reference(model_file(KINDS[kind](maker)), atoms, monkeypatch)
+
+
+@pytest.mark.filterwarnings("ignore:an atom has:dprun.DprunWarning")
+@pytest.mark.parametrize("kind", ["se_r", "se_t", "se_atten"])
+def test_exclusions_with_overflow(kind, model_file, monkeypatch):
+    maker = Maker(["Cu", "Au", "Ag"])
+    descriptor = getattr(maker, kind)(
+        sel=11 if kind == "se_atten" else [3, 9, 5], exclude_types=[[0, 2]]
+    )
+    path = model_file(maker.model(descriptor, pair_exclude_types=[[1, 1]]))
+    assert_equals_reference(path, alloy(elements=maker.types), monkeypatch)
+
+
+def test_tables_only_for_the_types_present(model_file, lmp):
+    def megabytes(elements):
+        maker = Maker(elements)
+        path = model_file(maker.model(maker.se_atten((25, 50, 100))))
+        output = lmp.run(f"{lmp.read(alloy())}{style(path, names='Cu Au')}run 0")
+        return float(re.search(r"avg/max\) = (\S+)", output)[1])
+
+    assert megabytes(chemical_symbols[1:]) < 1.5 * megabytes(["Cu", "Au"])
+
+
+def test_below_the_pair_table(model_file):
+    path, close = model_file(KINDS["pair_table"](Maker())), Atoms("CuAu", [[0, 0, 0], [0.09, 0, 0]])
+    for engine in ("fused", "reference"):
+        with pytest.raises(DprunError, match=r"closer than 0\.1"):
+            evaluate(DeepPot(path, engine=engine), close)
 
 
 def test_parameters_with_atom_ener_over_many_blocks(model_file, monkeypatch):

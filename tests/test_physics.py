@@ -1,20 +1,15 @@
 import pytest
 from dprun import DP
-from models import Maker, write
+from models import KINDS, Maker, write
 from physics import Physics
 from structures import EXAMPLE
 
 
-def odd_se_a(maker):
-    descriptor = maker.se_a((3, 6, 6, 5), 2, timestep=True, env_protection=0.05)
-    return maker.model(descriptor, {"neuron": (10, 20, 3)})
-
-
-@pytest.fixture(scope="module", params=[None, odd_se_a], ids=["example", "odd_se_a"])
+@pytest.fixture(scope="module", params=["example", *KINDS])
 def path(request, tmp_path_factory):
-    if request.param is None:
+    if request.param == "example":
         return EXAMPLE
-    tree = request.param(Maker(activation="gelu"))
+    tree = KINDS[request.param](Maker(activation="gelu"))
     return write(tree, tmp_path_factory.mktemp("model") / "model.dp")
 
 

@@ -4,8 +4,10 @@ import pytest
 from cases import cases
 from dprun import DeepPot, _native
 
-pytestmark = pytest.mark.filterwarnings("ignore:an atom has:dprun.DprunWarning")
-LIFTED = cases("se_e2_a", ".pth .pb .dp .yaml .pt2 .pte")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:an atom has:dprun.DprunWarning", "ignore:this compressed se_e3:dprun.DprunWarning"
+)
+LIFTED = cases("se_e2_a local", ".pth .pb .dp .yaml .pt2 .pte")
 EXPORTED = [case for case in cases(None, ".pb .pth .pt2 .pte .savedmodel") if case.has_code]
 
 
@@ -26,7 +28,6 @@ def test_reference(case):
     case.check(pot)
 
 
-@pytest.mark.filterwarnings("ignore:this compressed se_e3:dprun.DprunWarning")
 @pytest.mark.parametrize("case", EXPORTED, ids=str)
 def test_exported(case, monkeypatch):
     monkeypatch.setenv("DP_INTERFACE_PREC", "low")

@@ -61,8 +61,8 @@ def open_gpu(wanted: str, by_local_rank: bool) -> Device:
     torch = import_extra("torch", "running on a GPU", "cuda")
     if not (count := emulated_gpus() or torch.cuda.device_count()):
         raise DprunError(
-            f"the device is {wanted}, but torch {torch.__version__} finds no GPU. It may be a build "
-            "for the CPU, or for a newer driver"
+            f"the device is {wanted}, but torch {torch.__version__} finds no GPU. It may be a "
+            "build for the CPU, or for a newer driver"
         )
     ranks = [os.environ[name] for name in _LOCAL_RANKS if name in os.environ and by_local_rank]
     index = int(wanted.partition(":")[2] or int([*ranks, 0][0]) % count)

@@ -12,11 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import to_numpy
-from ._errors import DprunError, DprunWarning, InputError
+from ._errors import DprunError, DprunWarning, InputError, OverlapError
 from ._inputs import parameter_array
 from ._options import resolve_options
 from .engines.choice import choose, open_engine
-from .engines.ghosts import evaluate_with_ghosts
 from .engines.interface import Result, System
 from .formats import ModelFile
 from .model.info import Array
@@ -119,7 +118,20 @@ class Evaluator:
             halo = Halo(*structure, self.info.cutoffs[0], skin)
         if skin:
             self._halo = halo
-        return evaluate_with_ghosts(self.engine, system, halo)
+        extended = replace(
+            system,
+            positions=halo.extend(system.positions, system.cell),
+            types=system.types[halo.owners],
+            neighbours=halo.neighbours,
+            owners=halo.owners,
+            pbc=np.zeros(3, dtype=bool),
+        )
+        try:
+            result = self.engine.evaluate(extended)
+        except OverlapError as error:
+            raise OverlapError(*(int(halo.owners[atom]) for atom in error.args)) from None
+        virials = halo.fold(to_numpy(result.atom_virial)) if system.per_atom else None
+        return replace(result, forces=halo.fold(to_numpy(result.forces)), atom_virial=virials)
 
     def _warn_once(self, overflow: Overflow) -> None:
         if self._has_warned:

@@ -1,7 +1,8 @@
 """The Triton kernels.
 
-A program works on ATOMS atoms, and on EDGES of each one's neighbours at a time. On a GPU that is one
-atom. The interpreter takes as long for an operation on many atoms as on one, so it is given more.
+A program works on ATOMS atoms, and on EDGES of each one's neighbours at a time. On a GPU that is
+one atom. The interpreter takes as long for an operation on many atoms as on one, so it is given
+more.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""From the edges' gradients to forces and virials. Each atom gathers its own, so the order is fixed."""
+"""From the edges' gradients to forces and virials. Each atom gathers its own, in a fixed order."""
 
 import triton
 import triton.language as tl

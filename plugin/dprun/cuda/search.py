@@ -1,4 +1,4 @@
-"""The search of the cell list. neighbours/cells.py has it as tensor code, and explains the inputs."""
+"""The search of the cell list. neighbours/cells.py has it as tensor code, and its inputs."""
 
 import triton
 import triton.language as tl

@@ -128,7 +128,8 @@ def _checked(engine: Engine, file: ModelFile, options: Options, choice: Choice) 
     elif (
         file.format is Format.AOT
     ):  # Its machine code is for one device, so only the list is judged.
-        judge = ProgramEngine("exported", engine.program, options.threads)  # type: ignore[attr-defined]
+        judge = ProgramEngine("exported", engine.program, options.threads)  # type:
+        ignore[attr-defined]
     else:
         judge = _open(file, options, choice, "exported", CPU)
     if how := difference(engine, judge, model):

@@ -1,12 +1,13 @@
 """Compares two engines on a small structure, before one of them is trusted."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._arrays import to_numpy
 from ..model.description import Description
 from ..model.info import Array, ModelInfo
-from ..neighbours.halo import Halo
-from .ghosts import evaluate_with_ghosts
+from ..neighbours.lists import NeighbourList
 from .interface import Engine, System
 
 _MOST_TYPES = 6
@@ -42,12 +43,21 @@ def probe(info: ModelInfo, model: Description | None = None) -> System:
 
 
 def results(engine: Engine, system: System) -> dict[str, Array]:
+    """An engine that wants a list gets the two images that are within reach, and all pairs."""
+    n, copies = system.n_local, 3 if engine.wants_list else 1
     if engine.wants_list:
-        halo = Halo(system.positions, system.cell, system.pbc, engine.info.cutoffs[0], 0)
-        result = evaluate_with_ghosts(engine, system, halo)
-    else:
-        result = engine.evaluate(system)
-    return {"energies": to_numpy(result.atom_energy), "forces": to_numpy(result.forces)}
+        images = np.outer([0, 1, -1], system.cell[0])[:, None] + system.positions
+        others = np.nonzero(~np.eye(n, 3 * n, dtype=bool))[1].astype(np.int32)
+        system = replace(
+            system,
+            positions=images.reshape(-1, 3),
+            types=np.tile(system.types, 3),
+            neighbours=NeighbourList(np.arange(n + 1) * (3 * n - 1), others),
+            owners=np.tile(np.arange(n), 3),
+        )
+    result = engine.evaluate(system)
+    forces = to_numpy(result.forces).reshape(copies, n, 3).sum(axis=0)
+    return {"energies": to_numpy(result.atom_energy), "forces": forces}
 
 
 def difference(engine: Engine, judge: Engine, model: Description | None) -> str | None:

@@ -41,7 +41,7 @@ class PaddedList:
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """A *place* is an index into the atoms in order of bin. The *stencil* is the bins around one."""
+    """A *place* numbers the atoms in order of bin. The *stencil* is the bins around one."""
 
     places: Tensor
     bins: Tensor
@@ -77,9 +77,8 @@ class Bins:
         fractions = positions.double() @ put(inverse)
         low, high = torch.stack(fractions.aminmax(dim=0)).cpu().numpy()
         if not np.isfinite([low, high]).all():
-            raise InputError(
-                f"atom {int(fractions.isfinite().all(1).int().argmin())} must have a finite position"
-            )
+            atom = int(fractions.isfinite().all(1).int().argmin())
+            raise InputError(f"atom {atom} must have a finite position")
         if (np.maximum(-low, high)[pbc] > _MOST_WRAPS).any():
             raise InputError(f"an atom is more than {_MOST_WRAPS} cells from the origin")
         thickness = reach * np.linalg.norm(inverse, axis=0)  # of a bin that is just thick enough

@@ -49,7 +49,7 @@ class DeviceList:
         return self._inverse_cell @ cell
 
     def movement(self, positions: Tensor, deformation: Tensor) -> Tensor:
-        """The furthest that an atom has moved, besides moving with the cell. It stays on the device."""
+        """The furthest that an atom has moved, besides moving with the cell."""
         distances = (positions - self._positions @ deformation).norm(dim=1)
         return torch.cat([distances, distances.new_zeros(1)]).max()
 

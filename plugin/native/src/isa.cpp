@@ -16,7 +16,7 @@ namespace {
 
 std::vector<InstructionSet> available() {
   std::vector<InstructionSet> sets;
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(DPRUN_PORTABLE_ONLY)
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl")) {
@@ -25,8 +25,10 @@ std::vector<InstructionSet> available() {
   if (avx2) sets.push_back({"avx2", &kernels_avx2});
 #endif
   sets.push_back({"portable", &kernels_portable});
+#ifndef DPRUN_PORTABLE_ONLY
   // The shapes of the AVX-512 kernels in baseline instructions, to test them on any CPU.
   sets.push_back({"portable512", &kernels_portable512});
+#endif
   return sets;
 }
 

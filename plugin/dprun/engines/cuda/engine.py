@@ -49,7 +49,7 @@ class DeviceEngine(ABC):
     def _compute(
         self, step: Step, movement: Tensor, allowance: float
     ) -> tuple[Result | None, float]:
-        """The result on the host, or None if the movement exceeds the allowance; and the movement."""
+        """The result, or None if the movement exceeds the allowance; and the movement."""
 
     def evaluate(self, system: System) -> Result:
         try:

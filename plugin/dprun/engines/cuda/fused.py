@@ -1,7 +1,8 @@
 """The fused engine on a GPU.
 
-The kernels leave out an atom that has more neighbours than slots, a neighbour where its table has no
-piece, or a share of a pair table. Those few go through the reference modules, on the same device.
+The kernels leave out an atom that has more neighbours than slots, a neighbour where its table has
+no piece, or a share of a pair table. Those few go through the reference modules, on the same
+device.
 """
 
 from dataclasses import replace

@@ -34,7 +34,7 @@ class Sorted:
 
 
 def _with_biases_in_offsets(term: Term) -> Term:
-    """Older models keep each element's reference energy in the last bias, which must not be rounded."""
+    """Older models keep each element's reference energy in the last bias. It stays in float64."""
     if any(network[-1].activation.name != "linear" for network in term.networks):
         return term
     plain = {net: (*net[:-1], replace(net[-1], bias=np.zeros(1))) for net in term.networks}
@@ -90,7 +90,7 @@ class FusedStep:
         fparam: Tensor,
         aparam: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Energies [local], forces and virials [all, 12], and which centres are left out of those."""
+        """Energies [local], forces and virials [all, 12], and the centres left out of those."""
         padded, n = listed.padded, len(atoms.centres)
         n_local, width = padded.atoms.shape
         geometry = (
