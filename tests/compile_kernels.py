@@ -14,9 +14,9 @@ import torch
 import triton
 from meta_step import recorded_step
 from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.compiler import get_ptxas
 from triton.compiler import ASTSource
 
-PTXAS = Path(triton.__file__).parent / "backends" / "nvidia" / "bin" / "ptxas"
 POINTERS = {
     torch.float32: "*fp32",
     torch.float64: "*fp64",
@@ -29,11 +29,11 @@ def facts(kernel, arguments, constants, warps, capability):
     kinds = [POINTERS[value.dtype] if torch.is_tensor(value) else "i32" for value in arguments]
     signature = dict(zip(kernel.arg_names, kinds + ["constexpr"] * len(constants), strict=True))
     source, target = ASTSource(kernel, signature, constants), GPUTarget("cuda", capability, 32)
-    code = triton.compile(source, target, {"num_warps": warps}).asm
+    code = triton.compile(source, target, {"num_warps": warps, "enable_fp_fusion": True}).asm
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.ptx").write_text(code["ptx"])
         arch = re.search(r"\.target (\w+)", code["ptx"])[1]
-        command = [PTXAS, "-v", f"--gpu-name={arch}", "kernel.ptx"]
+        command = [get_ptxas(capability).path, "-v", f"--gpu-name={arch}", "kernel.ptx"]
         report = subprocess.run(
             command, cwd=folder, check=True, capture_output=True, text=True
         ).stderr

@@ -104,7 +104,7 @@ def enqueue(engine, system):
     step, movement = Step(system, positions, cell, engine._list), positions.new_zeros(())
 
     def run():
-        with engine._program.settings():
+        with engine.program.settings():
             return engine.enqueue(step, movement)
 
     return run
@@ -133,9 +133,8 @@ def check_graph_replay():
 
 def main():
     device = open_gpu("cuda", False).torch_name
-    print(
-        f"torch {torch.__version__} on {torch.cuda.get_device_name() if device != 'cpu' else 'an emulated GPU'}"
-    )
+    name = "an emulated GPU" if device == "cpu" else torch.cuda.get_device_name()
+    print(f"torch {torch.__version__} on {name}")
     for seed, dtype in itertools.product(range(100), (torch.float32, torch.float64)):
         check_list(seed, dtype, device)
     print("ok: neighbour lists", flush=True)

@@ -77,6 +77,7 @@ class Maker:
     def se_t(self, neuron=(2, 5), sel=None, **options):
         tree = self._environment("se_e3", sel or [14] * len(self.types))
         tree |= {"embeddings": self.networks(len(self.types) ** 2, [1, *neuron]), "rcut": 3.5}
+        tree["@variables"]["dstd"] *= 2  # The energy grows as the fourth power of the rows.
         return tree | options, neuron[-1]
 
     def se_atten(
@@ -119,7 +120,7 @@ class Maker:
         data = self.rng.uniform(0.01, 0.02, (n, n, 1, 1)) * cubics
         variables = {"tab_info": np.array([0.1, step, pieces, n]), "tab_data": data}
         table = {"type": "pairtab", "type_map": self.types, "rcut": 4.6, "sel": 60}
-        blend = {"type": "zbl", "sw_rmin": low, "sw_rmax": high, "smin_alpha": 0.2}
+        blend = {"type": "zbl", "sw_rmin": low, "sw_rmax": high, "smin_alpha": 0.1}
         return self.linear("mean", model, table | {"tab": {"@variables": variables}}) | blend
 
     def fitting(self, inputs, neuron=(7, 7), fparam=0, aparam=0, timestep=True, **options):

@@ -71,22 +71,27 @@ class Physics:
         assert_agree(got, sums, "rounding", len(small()))
 
     def test_smooth_at_the_cutoff(self, dp):
-        def trimer(distance):
-            return Atoms("CuAuCu", [[0, 0, 0], [distance, 0, 0], [-1.5, 2, 0]])
+        def dimers(gap):
+            return Atoms("CuAuCuAu", [[0, 0, 0], [gap, 0, 0], [-1.2, 1.6, 0], [gap + 1.6, 0, 1.2]])
 
-        inside, outside = (evaluate(dp.dp, trimer(dp.dp.get_rcut() + d)) for d in (-1e-5, 1e-5))
+        inside, outside = (evaluate(dp.dp, dimers(dp.dp.get_rcut() + d)) for d in (-1e-5, 1e-5))
         assert_agree(inside, only(outside), "rounding")
 
     def test_energy_is_conserved(self, dp):
         """Verlet's error falls with the square of the step only if the forces are right."""
 
-        def error(steps):
+        # Long enough for an atom to move 0.1 Å, by its velocity or by the largest force.
+        pull = np.abs(dp.get_forces(small())).max() / small().get_masses().min()
+        duration = min(40 * units.fs, np.sqrt(0.2 / pull))
+
+        def spreads(steps):
             atoms = small()
             atoms.set_velocities(np.random.default_rng(0).normal(0, 0.02, (len(atoms), 3)))
             atoms.calc = dp
-            run = VelocityVerlet(atoms, 40 * units.fs / steps).irun(steps)
-            return np.ptp([atoms.get_total_energy() for _ in run])
+            run = VelocityVerlet(atoms, duration / steps).irun(steps)
+            rows = [(atoms.get_total_energy(), atoms.get_potential_energy()) for _ in run]
+            return np.ptp(rows, axis=0)
 
-        coarse, fine = error(20), error(40)
-        assert fine < 1e-4 * len(small())
-        assert fine < 0.3 * coarse
+        (coarse, _), (fine, potential) = spreads(20), spreads(40)
+        assert fine < 2e-3 * potential, f"the energy varies by {fine:.2g} of {potential:.2g}"
+        assert fine < 0.3 * coarse, f"half the step takes the error from {coarse:.2g} to {fine:.2g}"

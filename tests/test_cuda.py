@@ -138,7 +138,7 @@ def test_the_list_is_kept_but_never_stale(engine, pot):
         lambda: atoms.rattle(0.02),
         lambda: atoms.set_atomic_numbers(atoms.numbers[::-1]),
         lambda: atoms.set_positions(atoms.positions + np.eye(8, 3) * 0.9),
-        lambda: atoms.set_cell(atoms.cell * 0.85, scale_atoms=True),
+        lambda: atoms.set_cell(atoms.cell * 0.8, scale_atoms=True),
         atoms.pop,
     ):
         change()
@@ -185,7 +185,7 @@ def test_kernels_compile_for_real_gpus(tmp_path):
 def test_lammps_builds_no_list(ranks, lmp, pot):
     run = "velocity all create 900 1\nfix 1 all nve\nrun 2"
     got = lmp.evaluate(alloy((2, 1, 1)), ranks=ranks, then=run)
-    assert "cuda:0 (emulated)" in lmp.output and "0 neighbor lists" in lmp.output
+    assert "cuda:0 (emulated)" in lmp.output and "pair deepmd, perpetual" not in lmp.output
     assert_agree(got, evaluate(pot, lmp.last_structure()), "float64")
 
 
@@ -193,6 +193,7 @@ def test_lammps_with_exclusions_uses_its_own_list(lmp):
     lines = style(EXAMPLE) + "neigh_modify exclude type 1 2"
     want = lmp.evaluate(alloy(1), lines, env={"DPRUN_DEVICE": "cpu"})
     assert_agree(lmp.evaluate(alloy(1), lines), want, "float64")
+    assert "cuda:0 (emulated)" in lmp.output and "pair deepmd, perpetual" in lmp.output
 
 
 def test_partitions_spread_over_gpus(lmp):

@@ -222,7 +222,7 @@ for path in {[str(files(name)) for name in ("local.pth", "local.savedmodel")]}:
 def test_a_float32_interface_loses_nothing_far_from_the_origin(files):
     pot, atoms = DeepPot(files("passing.pth")), cluster()
     want = evaluate(pot, atoms)
-    program = pot._evaluator.engine._program
+    program = pot._evaluator.engine.program
     program._module.float()
     object.__setattr__(program.info, "interface_precision", "float32")
     atoms.translate([1e6, 0, -1e6])

@@ -65,7 +65,7 @@ def open_gpu(wanted: str, by_local_rank: bool) -> Device:
             "build for the CPU, or for a newer driver"
         )
     ranks = [os.environ[name] for name in _LOCAL_RANKS if name in os.environ and by_local_rank]
-    index = int(wanted.partition(":")[2] or int([*ranks, 0][0]) % count)
+    index = int(wanted.partition(":")[2] or int([*ranks, "0"][0]) % count)
     if index >= count:
         raise DprunError(f"the device is {wanted}, but the last GPU here is cuda:{count - 1}")
     return Device(f"cuda:{index}", "cpu" if emulated_gpus() else f"cuda:{index}")

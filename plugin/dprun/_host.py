@@ -42,7 +42,7 @@ def handover(path: str, given: dict[str, str]) -> bytes:
     if choice.description and list(candidates(file, options, choice)) == [("fused", False)]:
         precision = precision_of(choice.description, options)
         return fused_handover(choice.description, precision, options.threads)
-    request = {"path": str(file.path), "head": head, "options": asdict(options)}
+    request: dict[str, object] = {"path": str(file.path), "head": head, "options": asdict(options)}
     request |= {"lifted": choice.description is not None, "reason": choice.reason}
     return pack("python", [sys.executable, python_library(), _native.__file__, json.dumps(request)])
 

@@ -22,4 +22,4 @@ def launch(kernel: Any, n_atoms: int, *arguments: Any, warps: int, **constants: 
         np.errstate(all="ignore"),
     ):
         if n_atoms:
-            kernel[grid](n_atoms, *arguments, num_warps=warps, **constants)
+            kernel[grid](n_atoms, *arguments, num_warps=warps, enable_fp_fusion=True, **constants)

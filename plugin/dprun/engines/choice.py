@@ -123,13 +123,12 @@ def open_engine(
 
 
 def _checked(engine: Engine, file: ModelFile, options: Options, choice: Choice) -> Engine:
+    from .cuda.engine import DeviceEngine
+
     if model := choice.description:
         judge: Engine = FusedEngine(model, "float64", 1, tabulate=False)
-    elif (
-        file.format is Format.AOT
-    ):  # Its machine code is for one device, so only the list is judged.
-        judge = ProgramEngine("exported", engine.program, options.threads)  # type:
-        ignore[attr-defined]
+    elif file.format is Format.AOT and isinstance(engine, DeviceEngine):
+        judge = engine.program  # Its machine code is for one device, so only the list is judged.
     else:
         judge = _open(file, options, choice, "exported", CPU)
     if how := difference(engine, judge, model):

@@ -123,8 +123,10 @@ class ProgramEngine:
                 space.add_rows(virials, patch.sources, virial)
             else:
                 virials += virial.sum(0)
-        per_atom = (energies[: system.n_local], virials[:n_all]) if system.per_atom else (None,) * 2
-        return Result(float(energies.sum()), forces[:n_all], virials.sum(0), *per_atom, overflow)
+        totals = Result(float(energies.sum()), forces[:n_all], virials.sum(0), overflow=overflow)
+        if not system.per_atom:
+            return totals
+        return replace(totals, atom_energy=energies[: system.n_local], atom_virial=virials[:n_all])
 
     def _batches(self, system: System, chosen: Tensor | None) -> list[Tensor]:
         types = system.types[: system.n_local]

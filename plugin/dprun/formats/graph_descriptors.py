@@ -103,7 +103,7 @@ class _Reader:
             *numbered(rows),
             *shapes.pop(),
             type_inputs=np.concatenate(tables, axis=-1) if tables else None,
-            gate=gate and self._gate(gate),
+            gate=self._gate(gate) if gate else None,
         )
 
     def _sum(self, node: Node) -> tuple[list[_Use], float, int]:

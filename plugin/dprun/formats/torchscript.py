@@ -84,7 +84,7 @@ def _atomic_model(record: Record) -> Tree:
     fields.ignore("ntypes bias_keys max_out_size n_out data_stat_protect _observed_type")
     fields.ignore("enable_eval_descriptor_hook enable_eval_fitting_last_layer_hook")
     fields.ignore("eval_descriptor_list eval_fitting_last_layer_list")
-    tree = {
+    tree: Tree = {
         "type": _MODEL_KINDS[record.kind],
         "pair_exclude_types": _excluded_pairs(fields.take("pair_excl")),
         "atom_exclude_types": _excluded_types(fields.take("atom_excl")),

@@ -50,7 +50,7 @@ def mpi_headers(target: Target, folder: Path, lammps: Path, work: Path) -> Path:
 
 def _mpi_folders(folder: Path, lammps: Path) -> Iterator[Path]:
     yield from (lammps / "STUBS", lammps, folder / "include")
-    for wrapper in filter(None, map(shutil.which, (folder / "bin" / "mpicc", "mpicc"))):
+    for wrapper in filter(None, map(shutil.which, (str(folder / "bin" / "mpicc"), "mpicc"))):
         shown = subprocess.run([wrapper, "-show"], capture_output=True, text=True).stdout
         yield from map(Path, re.findall(r'-I"?([^\s"]+)', shown))
 

@@ -69,13 +69,13 @@ def inspect(program: Path) -> Target:
         found = re.search(pattern, run.stdout, re.MULTILINE)
         return found[1] if found else absent
 
-    bits = tuple(fact(rf"^sizeof\({name}\): +(\d+)", "") for name in ("tagint", "bigint"))
+    bits = " ".join(fact(rf"^sizeof\({name}\): +(\d+)", "") for name in ("tagint", "bigint"))
     mpi = fact(r"^MPI v\S+ (.*)", "STUBS")
     return Target(
         program=program,
         release=release,
         update=int(fact(r"^Large-scale.* Update (\d+)", "0")),
-        sizes={("64", "64"): "bigbig", ("32", "32"): "smallsmall"}.get(bits, "smallbig"),
+        sizes={"64 64": "bigbig", "32 32": "smallsmall"}.get(bits, "smallbig"),
         mpi="stubs" if "STUBS" in mpi else "openmpi" if "Open MPI" in mpi else "mpich",
         standard=max(int(fact(r"^C\+\+ standard: C\+\+(\d+)", "17")), 17),
         old_strings=any(_holds(path, _OLD_STRING_SYMBOL) for path in _binaries(program)),

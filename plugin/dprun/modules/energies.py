@@ -119,7 +119,7 @@ class AtomEnergies(nn.Module):
     def __init__(self, model: d.Description, dtype: torch.dtype) -> None:
         super().__init__()
         self.terms = nn.ModuleList(Term(term, dtype) for term in model.terms)
-        self.pair_table = model.pair_table and PairTable(model.pair_table)
+        self.pair_table = PairTable(model.pair_table) if model.pair_table else None
 
     def forward(self, nearest: Nearest, types: Tensor, fparam: Tensor, aparam: Tensor) -> Tensor:
         """Each argument has a row for each atom."""

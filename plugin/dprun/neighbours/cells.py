@@ -1,8 +1,8 @@
 """A cell list as tensor code, on any torch device.
 
-Atoms are sorted into bins at least as thick as the reach, where the cell allows. Only bins that hold
-atoms exist, so empty space costs nothing. A position is taken relative to its own bin in float64 and
-only then rounded, so a float32 search is as good in a large box as in a small one.
+Atoms are sorted into bins at least as thick as the reach, where the cell allows. Only bins that
+hold atoms exist, so empty space costs nothing. A position is taken relative to its own bin in
+float64 and only then rounded, so a float32 search is as good in a large box as in a small one.
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
 """dprun.neighbor_list"""
 
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from .._devices import emulated_gpus
 from .._errors import InputError, import_extra
 from .._inputs import real_array
+from ..model.info import Array
 from .halo import complete_cell
 
 if TYPE_CHECKING:
@@ -47,8 +48,8 @@ def neighbor_list(
         raise InputError(f"cutoff must be positive and finite, got {cutoff}")
     frames = positions.detach() if positions.ndim == 3 else positions.detach()[None]
 
-    def for_each_frame(value: object, name: str, *shape: int) -> np.ndarray:
-        array = real_array(value.detach().cpu() if isinstance(value, torch.Tensor) else value, name)  # type: ignore[arg-type]
+    def for_each_frame(value: Any, name: str, *shape: int) -> Array:
+        array = real_array(value.detach().cpu() if torch.is_tensor(value) else value, name)
         if array.shape not in (shape, (len(frames), *shape)) and (array.ndim or name == "cell"):
             raise InputError(f"{name} must have the shape {list(shape)}, got {list(array.shape)}")
         return np.broadcast_to(array, (len(frames), *shape))

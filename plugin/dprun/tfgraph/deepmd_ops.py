@@ -39,7 +39,7 @@ def _switch(x: Array, start: float, end: float) -> Arrays:
 
 def _smooth_rows(attributes: Attributes, d: Array, filled: Array) -> Arrays:
     r = np.where(filled, np.linalg.norm(d, axis=-1), 1)[..., None]
-    start = attributes.get("rcut_r_smth", attributes.get("rcut_smth"))
+    start = attributes["rcut_r_smth" if "rcut_r" in attributes else "rcut_smth"]
     w, dw = (x * filled[..., None] for x in _switch(r, start, _selection(attributes, True).rcut))
     s, ds = w / r, (dw - w / r) / r
     rows = np.concatenate([s, s / r * d], axis=-1)

@@ -43,9 +43,10 @@ def _strided_index(attributes: Attributes, begin: Array, end: Array, strides: Ar
             return ... if masked("ellipsis") else None
         if masked("shrink_axis"):
             return begin[k]
-        return slice(*(None if masked(n) else v[k] for n, v in ends.items()), strides[k])
+        return slice(
+            None if masked("begin") else begin[k], None if masked("end") else end[k], strides[k]
+        )
 
-    ends = {"begin": begin, "end": end}
     return tuple(map(index, range(len(begin))))
 
 
@@ -105,7 +106,7 @@ def _gather(attributes: Attributes, x: Array, indices: Array, axis: Array) -> An
 
 
 def _one_hot(attributes: Attributes, indices: Array, depth: Array, on: Array, off: Array) -> Array:
-    hot = np.where(indices[..., None] == np.arange(depth), on, off)
+    hot = np.where(indices[..., None] == np.arange(int(depth)), on, off)
     return np.moveaxis(hot, -1, attributes.get("axis", -1))
 
 

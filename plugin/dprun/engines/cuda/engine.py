@@ -38,7 +38,7 @@ class DeviceEngine(ABC):
         self.precision = program.precision
         emulated = " (emulated)" if device.torch_name == "cpu" else ""
         self.summary = f"{name} engine, {device.name}{emulated}, {self.precision}"
-        self.program, self._program, self._space = program.program, program, program.space
+        self.program, self._space = program, program.space
         dtype = getattr(torch, self.info.interface_precision)
         self._builder = CellList(dtype, with_triton=find_spec("triton") is not None)
         self._list: DeviceList | None = None
@@ -53,7 +53,7 @@ class DeviceEngine(ABC):
 
     def evaluate(self, system: System) -> Result:
         try:
-            with self._program.settings():
+            with self.program.settings():
                 return self._evaluate(system)
         except torch.OutOfMemoryError:
             self._list = self._host_list = None
@@ -115,7 +115,7 @@ class DeviceEngine(ABC):
             owners=None if system.owners is None else array(system.owners)[ghosts.owners],
         )
         try:
-            result = self._program.evaluate(extended, centres)
+            result = self.program.evaluate(extended, centres)
         except OverlapError as error:
             raise OverlapError(*(int(ghosts.owners[atom]) for atom in error.args)) from None
 

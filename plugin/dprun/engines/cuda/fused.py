@@ -54,17 +54,17 @@ class CudaFusedEngine(DeviceEngine):
         (moved, n_left_out, energy), virial, forces, atom_energy, atom_virial = parts
         if not moved <= allowance:
             return None, moved
-        values = [
-            forces.reshape(-1, 3),
-            virial,
-            *([atom_energy, atom_virial.reshape(-1, 9)] * per_atom),
-        ]
-        if not n_left_out:
-            return Result(float(energy), *values), moved
-        assert self._sorted is not None
-        rest = self._run_program(step, self._sorted[2].centres[left_out > 0])
-        for value, more in zip(
-            values, (rest.forces, rest.virial, rest.atom_energy, rest.atom_virial), strict=False
-        ):
-            value += to_numpy(more)
-        return replace(Result(float(energy) + rest.energy, *values), overflow=rest.overflow), moved
+        result = Result(float(energy), forces.reshape(-1, 3), virial)
+        if per_atom:
+            result = replace(
+                result, atom_energy=atom_energy, atom_virial=atom_virial.reshape(-1, 9)
+            )
+        if n_left_out and self._sorted:
+            result = _added(result, self._run_program(step, self._sorted[2].centres[left_out > 0]))
+        return result, moved
+
+
+def _added(result: Result, rest: Result) -> Result:
+    names = ("forces", "virial") + ("atom_energy", "atom_virial") * (rest.atom_energy is not None)
+    sums = {name: getattr(result, name) + to_numpy(getattr(rest, name)) for name in names}
+    return Result(result.energy + rest.energy, overflow=rest.overflow, **sums)

@@ -13,7 +13,6 @@ import warnings
 import zipfile
 from abc import abstractmethod
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -41,6 +40,7 @@ _CPU_FLAGS = {"avx512": "avx512f", "neon": "asimd", "sve256": "sve", "sve128": "
 
 def open_archive(file: ModelFile, device: str) -> TorchProgram:
     metadata = read_metadata(file.path)
+    forms: dict[str, Callable[..., TorchProgram]]
     forms = {"nlist": _ListProgram, "edge_vec": _EdgeProgram, "graph": _GraphProgram}
     if (form := metadata["lower_input_kind"]) not in forms:
         raise DprunError(f"it has the input form {form!r}; dprun runs {', '.join(forms)}")
@@ -138,7 +138,7 @@ class _ArchiveProgram(TorchProgram):
             inputs.pop()
         inputs = [None if tensor is None else tensor.contiguous() for tensor in inputs]
         runner = self._runner_for_ranks if patch.exchange else self._runner
-        with communication(patch) if patch.exchange else nullcontext({}) as channels:
+        with communication(patch) as channels:
             outputs: dict[str, Tensor] = self.guarded(runner, *inputs, *channels.values())
         return outputs
 

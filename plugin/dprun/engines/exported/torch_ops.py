@@ -28,7 +28,9 @@ _exchanges: dict[int, PatchExchange] = {}
 @contextmanager
 def communication(patch: Patch) -> Iterator[dict[str, Tensor]]:
     """The inputs that a file passes on to its border op. Only the communicator means anything."""
-    assert patch.exchange is not None
+    if patch.exchange is None:
+        yield {}
+        return
     key, n = id(patch.exchange), patch.n_centres
     unused = torch.zeros(1, dtype=torch.int32)
     _exchanges[key] = patch.exchange

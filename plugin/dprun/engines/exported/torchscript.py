@@ -3,7 +3,6 @@
 import io
 import re
 import warnings
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -105,8 +104,8 @@ class ScriptProgram(TorchProgram):
             inputs["mapping"] = patch.mapping[None]
         # With the optimiser on, a model that has atom_ener fails from its second call.
         with (
-            communication(patch) if patch.exchange else nullcontext() as channels,
-            torch.jit.optimized_execution(False),
+            communication(patch) as channels,
+            torch.jit.optimized_execution(False),  # type: ignore[attr-defined]
         ):
             inputs |= {"comm_dict": channels} if channels else {}
             outputs = self.guarded(self._module.forward_lower, **inputs)
