@@ -17,8 +17,8 @@ from ...modules import energies
 from ...neighbours.device import DeviceList
 from .tables import Tables
 
-# The values of an embedding that a program holds at once.
-_TILE_VALUES = 1024
+# The values of an embedding that a program holds at once. With more, float64 spills registers.
+_TILE_VALUES = 512
 
 
 @dataclass(frozen=True, eq=False)
