@@ -1,5 +1,6 @@
 """The examples, each run from a folder of the user's."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -8,7 +9,8 @@ import sys
 import numpy as np
 import pytest
 from lammps_runs import Lammps
-from structures import EXAMPLE, ROOT
+from ase.calculators.socketio import SocketIOCalculator
+from structures import EXAMPLE, ROOT, alloy
 
 EXAMPLES = ROOT / "examples"
 
@@ -87,3 +89,35 @@ def test_lattice_constants_are_those_of_emt(tmp_path):
     output = python("python/lattice_constant.py", tmp_path)
     assert number("Cu: a =", output) == pytest.approx(3.59, abs=0.015)
     assert number("Au: a =", output) == pytest.approx(4.06, abs=0.015)
+
+
+def test_relaxation_and_npt_in_ase(tmp_path):
+    cold, hot = (number("Lattice constant:", python(f"ase/{x}.py", tmp_path)) for x in ("relax", "npt"))
+    assert 1.003 < hot / cold < 1.02
+    assert (tmp_path / "npt.png").stat().st_size > 10_000
+
+
+def test_ipi_client(tmp_path, calculator):
+    atoms, address = alloy(), f"dprun{os.getpid()}"
+    atoms.write(tmp_path / "start.xyz")
+    atoms.rattle(0.05)
+    with SocketIOCalculator(unixsocket=address, timeout=120) as server:
+        command = [sys.executable, EXAMPLES / "ase" / "ipi_client.py", "start.xyz", address]
+        client = subprocess.Popen(command, cwd=tmp_path)
+        forces = server.get_forces(atoms)
+    assert client.wait(60) == 0
+    assert forces == pytest.approx(calculator.get_forces(atoms), abs=1e-9)
+
+
+def test_phonons_are_those_of_emt(tmp_path):
+    output = python("python/phonons.py", tmp_path)
+    assert number("Transverse at X:", output) == pytest.approx(5.5, rel=0.05)
+    assert number("Longitudinal at X:", output) == pytest.approx(8.1, rel=0.05)
+
+
+def test_fine_tuning(tmp_path):
+    output = python("python/fine_tune.py", tmp_path, "--backend", "aot_eager")
+    for name in ("Energy", "Force"):
+        assert number(f"{name} RMSE after:", output) < number(f"{name} RMSE before:", output) / 2
+    assert re.search("tuned.dp.*fused engine", output)
+    assert abs(number("Energy drift:", output)) < 0.1

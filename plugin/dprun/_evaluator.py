@@ -42,10 +42,11 @@ class Evaluator:
     def __init__(
         self, path: str | os.PathLike[str], head: str | None, given: dict[str, Any]
     ) -> None:
-        options = resolve_options(given)
-        file = ModelFile(path)
+        options = self.options = resolve_options(given)
+        file = self.file = ModelFile(path)
+        self.choice = choose(file, options, head)
         self.path = file.path
-        self.engine = open_engine(file, options, choose(file, options, head))
+        self.engine = open_engine(file, options, self.choice)
         self.info = self.engine.info
         self._lock = threading.Lock()
         self._halo: Halo | None = None

@@ -1,14 +1,16 @@
 """DeepPot: energies, forces and virials of frames given as arrays."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._errors import InputError
+from ._errors import CannotLiftError, DprunError, InputError, import_extra
 from ._evaluator import Evaluator, Frame
 from ._inputs import real_array, type_array
+from .model.description import Description
 from .model.info import Array
 
 _LIST_BACKENDS = ("auto", "vesin", "native", "nv")
@@ -105,23 +107,13 @@ class DeepPot:
             Energy [frames, 1], forces [frames, atoms, 3] and virial [frames, 9]; with `atomic` also
             energies [frames, atoms, 1] and virials [frames, atoms, 9]. All are float64.
         """
-        positions, types = self._frames(coords, atom_types, mixed_type)
-        n_frames, n_atoms = types.shape
-        boxes = np.zeros((3, 3)) if cells is None else real_array(cells, "cells")
-        if boxes.size not in (9, 9 * n_frames):
-            raise InputError(
-                f"cells must have 9 values for each of {n_frames} frames, got {boxes.size}"
-            )
-        boxes = np.broadcast_to(boxes.reshape(-1, 3, 3), (n_frames, 3, 3))
-        pbc = np.full(3, cells is not None)
-        parameters = self._evaluator.parameters(n_frames, n_atoms, fparam, aparam, charge_spin)
-
+        frames = self._frames(coords, cells, atom_types, mixed_type, fparam, aparam, charge_spin)
+        n_frames, n_atoms = len(frames), np.shape(atom_types)[-1] if mixed_type else np.size(atom_types)
         shapes = {"energy": (1,), "forces": (n_atoms, 3), "virial": (9,)}
         if atomic:
             shapes |= {"atom_energy": (n_atoms, 1), "atom_virial": (n_atoms, 9)}
         outputs = {name: np.empty((n_frames, *shape)) for name, shape in shapes.items()}
-        for k in range(n_frames):
-            frame = Frame(positions[k], boxes[k], pbc, types[k], parameters[k])
+        for k, frame in enumerate(frames):
             try:
                 result = self._evaluator.evaluate(frame, bool(atomic))
             except InputError as error:
@@ -132,7 +124,80 @@ class DeepPot:
                 output[k] = np.reshape(getattr(result, name), shapes[name])
         return tuple(outputs.values())
 
-    def _frames(self, coords: ArrayLike, atom_types: ArrayLike, mixed: bool) -> tuple[Array, Array]:
+    def eval_descriptor(
+        self,
+        coords: ArrayLike,
+        cells: ArrayLike | None,
+        atom_types: ArrayLike,
+        fparam: ArrayLike | None = None,
+        aparam: ArrayLike | None = None,
+        mixed_type: bool = False,
+    ) -> Array:
+        """The descriptors [frames, atoms, size] of a model that dprun can lift. It needs torch."""
+        model = self._lifted("eval_descriptor")
+        if len(model.terms) > 1:
+            raise DprunError("a linear combination of models has no one descriptor")
+        torch = import_extra("torch", "eval_descriptor")
+        from .modules.model import Model
+
+        module, rows = Model(model, getattr(torch, self.precision)).requires_grad_(False), []
+        for frame in self._frames(coords, cells, atom_types, mixed_type, fparam, aparam, None):
+            seen = frame.types >= 0
+            none = np.zeros((seen.sum(), 0))
+            inputs = module._inputs(frame.positions[seen], frame.cell, frame.pbc, frame.types[seen], none, none)
+            values = module._descriptors(inputs).numpy()
+            rows.append(np.zeros((len(seen), values.shape[1]), values.dtype))
+            rows[-1][seen] = values
+        return np.array(rows)
+
+    def eval_typeebd(self) -> Array:
+        """The type embedding: a row for each type, and one for empty slots if the model has it."""
+        from .formats.facts import type_embedding
+
+        if (table := type_embedding(self._evaluator.file)) is not None:
+            return table
+        model = self._evaluator.choice.description
+        if not model or not model.terms[0].type_features.size:
+            raise DprunError(f"dprun finds no type embedding in {self._evaluator.path}")
+        return np.pad(np.hstack([term.type_features for term in model.terms]), ((0, 1), (0, 0)))
+
+    def _lifted(self, purpose: str) -> Description:
+        evaluator = self._evaluator
+        try:
+            return evaluator.choice.description or evaluator.file.lift()
+        except CannotLiftError as error:
+            raise DprunError(f"{purpose} needs a model that dprun can lift, but {error}") from None
+
+    def _types_from(self, names: Sequence[str], types: ArrayLike) -> Array:
+        """This model's types for indices into `names`. Where either has no names, they stay."""
+        own = self.get_type_map()
+        if not own or not len(names):
+            if len(names) > 1 and all(name.isalpha() for name in names):
+                raise InputError(f"{self._evaluator.path} names no elements, so it cannot tell {', '.join(names)} apart")
+            return np.asarray(types)
+        indices = type_array(types, len(names))
+        if missing := [names[k] for k in np.unique(indices) if k >= 0 and names[k] not in own]:
+            raise InputError(f"the model has no element {', '.join(missing)}; it has {', '.join(own)}")
+        renumbered: Array = np.array([own.index(name) if name in own else -1 for name in [*names, ""]])[indices]
+        return renumbered
+
+    def _frames(
+        self, coords: ArrayLike, cells: ArrayLike | None, atom_types: ArrayLike, mixed_type: bool, *given: ArrayLike | None
+    ) -> list[Frame]:
+        """`given` are fparam, aparam and charge_spin."""
+        positions, types = self._atoms(coords, atom_types, mixed_type)
+        n_frames, n_atoms = types.shape
+        boxes = np.zeros((3, 3)) if cells is None else real_array(cells, "cells")
+        if boxes.size not in (9, 9 * n_frames):
+            raise InputError(
+                f"cells must have 9 values for each of {n_frames} frames, got {boxes.size}"
+            )
+        boxes = np.broadcast_to(boxes.reshape(-1, 3, 3), (n_frames, 3, 3))
+        pbc = np.full(3, cells is not None)
+        parameters = self._evaluator.parameters(n_frames, n_atoms, *given)
+        return [Frame(positions[k], boxes[k], pbc, types[k], parameters[k]) for k in range(n_frames)]
+
+    def _atoms(self, coords: ArrayLike, atom_types: ArrayLike, mixed: bool) -> tuple[Array, Array]:
         """Positions [frames, atoms, 3] and types [frames, atoms]."""
         positions, types = real_array(coords, "coords"), type_array(atom_types, self.get_ntypes())
         if mixed and types.ndim != 2:
@@ -194,3 +259,31 @@ class DeepPot:
     def has_default_chg_spin(self) -> bool:
         """Whether `charge_spin` may be left out."""
         return self._evaluator.info.default_charge_spin is not None
+
+    def get_use_spin(self) -> list[bool]:
+        """Empty, since dprun runs no spin models."""
+        return []
+
+    has_spin = has_efield = has_hessian = False
+
+    def get_model_def_script(self) -> dict[str, Any]:
+        """The model's section of its training input; empty if the file has none."""
+        from .formats.facts import training_script
+
+        return training_script(self._evaluator.file)
+
+    def get_observed_types(self) -> dict[str, Any]:
+        """The elements that the model met in training, where the file records them."""
+        if (found := self.get_model_def_script().get("info", {}).get("observed_type")) is None:
+            raise DprunError(f"{self._evaluator.path} does not record the types that it has met")
+        return {"type_num": len(found), "observed_type": found}
+
+    def get_model_size(self) -> dict[str, int]:
+        """The number of weights in the networks of a model that dprun can lift."""
+        model = self._lifted("get_model_size")
+        parts = {
+            "descriptor": [f for part in model.descriptors for f in part.functions if isinstance(f, tuple)],
+            "fitting-net": [network for term in model.terms for network in term.networks],
+        }
+        sizes = {k: sum(layer.size for network in nets for layer in network) for k, nets in parts.items()}
+        return sizes | {"total": sum(sizes.values())}

@@ -1,12 +1,20 @@
 """The `dprun` command."""
 
+import warnings
 from typing import Any
 
 import click
 
 from .. import __version__
 from .._errors import DprunError
+from .check import check
+from .common import plain
+from .doctor import doctor
+from .info import info
+from .label import label
 from .lammps import lammps
+from .model_devi import model_devi, plot_devi
+from .test import test
 
 
 class _Commands(click.Group):
@@ -16,13 +24,15 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except (DprunError, OSError) as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException("\n".join(map(plain, str(error).split("\n")))) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="dprun")
 def main() -> None:
     """Tools around DeePMD-kit model files."""
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {plain(message)}\n"
 
 
-main.add_command(lammps)
+for command in (info, check, label, test, model_devi, plot_devi, doctor, lammps):
+    main.add_command(command)

@@ -1,7 +1,10 @@
 """The fused CPU engine, which lives in the C++ library."""
 
+from collections.abc import Sequence
+
 from .. import _native
 from ..model.description import Description
+from ..model.info import Selection
 from ..neighbours.lists import Overflow
 from .handover import fused_handover
 from .interface import Result, System
@@ -17,6 +20,7 @@ class FusedEngine:
     ) -> None:
         """Without tables it starts at once, and suits only a few atoms."""
         self.info = model.info
+        self.selections: Sequence[Selection] = model.selections
         self.precision = precision
         self._engine = _native.Engine(fused_handover(model, precision, threads, tabulate))
         self.summary = self._engine.summary

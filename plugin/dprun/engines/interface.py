@@ -1,12 +1,13 @@
 """The one interface of all engines. include/dprun.h is its counterpart in C."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
 from .._arrays import Tensor
-from ..model.info import Array, ModelInfo
+from ..model.info import Array, ModelInfo, Selection
 from ..neighbours.lists import NeighbourList, Overflow
 
 
@@ -70,6 +71,7 @@ class Engine(Protocol):
     device: str
     precision: str
     wants_list: bool
+    selections: Sequence[Selection]
     summary: str
     """One line for a log: engine, device, precision and threads."""
 

@@ -67,6 +67,7 @@ class ProgramEngine:
             f"{name} engine, cpu, {self.precision}, {threads} thread{'s' * (threads > 1)}"
         )
         self.program, self._threads, self.space = program, threads, program.space
+        self.selections = program.selections
         self._lists: tuple[NeighbourList, NeighbourList] | None = None
         kept = np.ones((self.info.n_types + 1,) * 2, dtype=bool)
         for a, b in program.hidden_pairs:

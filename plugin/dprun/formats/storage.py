@@ -34,8 +34,21 @@ def read_json(text: bytes) -> Any:
     return _with_arrays(json.loads(text)["model"], np.asarray)
 
 
-def read_yaml(path: Path) -> Any:
+def _load_yaml(path: Path) -> Any:
     import yaml
 
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    return _with_arrays(yaml.load(path.read_bytes(), loader)["model"], np.asarray)
+    return yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
+def read_yaml(path: Path) -> Any:
+    return _with_arrays(_load_yaml(path)["model"], np.asarray)
+
+
+def read_script(path: Path, is_hdf5: bool) -> Any:
+    """The training script beside the model, if there is one."""
+    if not is_hdf5:
+        return _load_yaml(path).get("model_def_script")
+    import h5py
+
+    with h5py.File(path, "r", locking=False) as file:
+        return json.loads(file.attrs["json"]).get("model_def_script")

@@ -154,13 +154,13 @@ def _descriptor(record: Record) -> Tree:
         fields.ignore("attn_dim dpa1_attention is_sorted tebd_dim_input embd_input_dim")
         fields.ignore("tebd_compress type_embd_data use_triton_infer se_conv_eligible")
         tree["smooth_type_embedding"] = fields.take("smooth")
-        tree["type_embedding"] = _type_embedding(fields.take("type_embedding"))
+        tree["type_embedding"] = type_embedding_tree(fields.take("type_embedding"))
         if strip := fields.take("filter_layers_strip"):
             tree["embeddings_strip"] = _networks(strip)
     return fields.rest() | tree
 
 
-def _type_embedding(record: Record) -> Tree:
+def type_embedding_tree(record: Record) -> Tree:
     fields = _fields(record.state["embedding"], "type embedding", "TypeEmbedNetConsistent")
     network = _network(fields.take("embedding_net"))
     return fields.rest() | {"embedding": network}

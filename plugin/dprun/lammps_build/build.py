@@ -37,7 +37,8 @@ def build(target: Target, folder: Path, is_source: bool, mpi: Path | None, outpu
         _run(cmake, "-S", sources(), "-B", work, *(f"-D{k}={v}" for k, v in variables.items()))
         _run(cmake, "--build", work, "--parallel", min(len(os.sched_getaffinity(0)), 8))
         _run(cmake, "--install", work, "--prefix", output)
-    _try(target, output)
+    if problem := style_problem(target.program, LAMMPS_PLUGIN_PATH=str(output)):
+        raise DprunError(f"the plugin was built but does not load: {problem}")
 
 
 def _run(*words: object) -> None:
@@ -46,15 +47,17 @@ def _run(*words: object) -> None:
         raise DprunError(f"the build failed:\n{run.stdout[-2000:]}{run.stderr[-4000:]}")
 
 
-def _try(target: Target, folder: Path) -> None:
-    """The style is there if it can complain that it was given no model."""
+def style_problem(program: Path, **variables: str) -> str | None:
+    """Why a LAMMPS has no pair_style dprun. It has if that complains of being given no model."""
     run = subprocess.run(
-        [target.program, "-log", "none"],
+        [program, "-log", "none"],
         input="pair_style dprun\n",
-        env=os.environ | {"LAMMPS_PLUGIN_PATH": str(folder)},
+        env=os.environ | variables,
         capture_output=True,
         text=True,
         errors="replace",
     )
-    if "must be a model file" not in run.stdout:
-        raise DprunError(f"the plugin was built but does not load:\n{run.stdout}{run.stderr}")
+    if "must be a model file" in run.stdout:
+        return None
+    lines = (run.stdout + run.stderr).splitlines()
+    return next((line for line in lines if "ERROR" in line), f"it ends with status {run.returncode}")

@@ -39,6 +39,10 @@ class Layer:
             require_array(self.timestep, (outputs,), "a layer's timestep")
         require(not self.skip or outputs in (inputs, 2 * inputs), "a skip joins unequal widths")
 
+    @property
+    def size(self) -> int:
+        return self.weight.size + self.bias.size * (1 if self.timestep is None else 2)
+
 
 Network = tuple[Layer, ...]
 

@@ -88,13 +88,13 @@ class Nearest:
             result = result.take(xp.argsort(keys, axis=1, stable=True))
         return result
 
+    def counts(self, selection: Selection) -> list[int]:
+        """The most neighbours that compete for each entry of `sel`."""
+        return [_most(group.sum(1)) for group in self._groups(selection)]
+
     def overflow(self, selection: Selection) -> Overflow | None:
-        groups, sel = self._groups(selection), selection.sel
-        found = [
-            Overflow(k if selection.by_type else -1, _most(group.sum(1)), sel[k])
-            for k, group in enumerate(groups)
-        ]
-        return worst(*(overflow for overflow in found if overflow.count > overflow.limit))
+        pairs = enumerate(zip(self.counts(selection), selection.sel, strict=True))
+        return worst(*(Overflow(k if selection.by_type else -1, n, sel) for k, (n, sel) in pairs if n > sel))
 
     def slots(self, selection: Selection) -> Tensor:
         """The column that fills each slot, or -1. The slots are grouped by type."""

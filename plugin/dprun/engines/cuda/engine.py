@@ -35,7 +35,7 @@ class DeviceEngine(ABC):
 
     def __init__(self, name: str, program: ProgramEngine, device: Device) -> None:
         self.name, self.device, self.info = name, device.name, program.info
-        self.precision = program.precision
+        self.precision, self.selections = program.precision, program.selections
         emulated = " (emulated)" if device.torch_name == "cpu" else ""
         self.summary = f"{name} engine, {device.name}{emulated}, {self.precision}"
         self.program, self._space = program, program.space

@@ -1,0 +1,74 @@
+"""dprun info"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .common import as_json, engine_options, show
+
+if TYPE_CHECKING:
+    from ..model.description import Description
+
+
+def descriptor_names(model: "Description") -> list[str]:
+    from ..model.descriptors import PairDescriptor
+    from ..model.quintic import QuinticTable
+
+    names = []
+    for part in model.descriptors:
+        name = "se_e3"
+        if isinstance(part, PairDescriptor):
+            name = "se_e2_a" if part.environment.selection.by_type else "se_atten"
+            name = name if part.axis else "se_e2_r"
+        names.append(name + " (compressed)" * isinstance(part.functions[0], QuinticTable))
+    return names + ["pair table"] * bool(model.pair_table)
+
+
+def table_error(model: "Description") -> float:
+    """The most that the tables change a force on a small structure."""
+    from ..engines.fused import FusedEngine
+    from ..engines.probe import probe, results
+
+    system = probe(model.info, model)
+    with_, without = (results(FusedEngine(model, "float64", 1, t), system) for t in (True, False))
+    return float(f"{abs(with_['forces'] - without['forces']).max():.1e}")
+
+
+@click.command()
+@click.argument("model", type=click.Path(path_type=Path))
+@engine_options
+@as_json
+def info(model: Path, as_json: bool, **options: Any) -> None:
+    """Tell what a model file is, and how it would run."""
+    from ..potential import DeepPot
+
+    pot = DeepPot(model, **options)
+    evaluator, script = pot._evaluator, pot.get_model_def_script()
+    lifted, facts = evaluator.choice.description, evaluator.info
+    descriptor = descriptor_names(lifted) if lifted else [script.get("descriptor", {}).get("type", "?")]
+    reason = evaluator.choice.reason or "it is the fastest that runs this file"
+    show(
+        {
+            "file": str(evaluator.path),
+            "format": evaluator.file.format.value,
+            "elements": list(facts.type_map),
+            "types": facts.n_types,
+            "descriptor": descriptor,
+            "cutoff": facts.cutoffs[0],
+            "sel": [list(selection.sel) for selection in evaluator.engine.selections],
+            "interface_precision": facts.interface_precision,
+            "network_precision": lifted.info.network_precision if lifted else facts.network_precision,
+            "fparam": facts.n_fparam,
+            "aparam": facts.n_aparam,
+            "charge_spin": facts.n_charge_spin,
+            "passes_messages": facts.message_width > 0,
+            "heads": [],
+            "engine": pot.engine,
+            "device": pot.device,
+            "precision": pot.precision,
+            "why": reason if evaluator.options.engine == "auto" else "it was asked for",
+            "table_force_error": table_error(lifted) if lifted and pot.engine == "fused" else None,
+        },
+        as_json,
+    )

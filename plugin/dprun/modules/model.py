@@ -1,0 +1,115 @@
+"""A whole model as a module that users can differentiate, compile and train."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._arrays import Space
+from .._errors import InputError, OverlapError
+from .._inputs import parameter_array, real_array
+from ..model.description import Description
+from ..model.info import Array
+from ..neighbours.cells import CellList
+from ..neighbours.halo import complete_cell
+from ..neighbours.nearest import Nearest
+from .energies import AtomEnergies, Term
+
+if TYPE_CHECKING:
+    from ase import Atoms
+
+
+class Inputs(NamedTuple):
+    """A structure as tensors, with its neighbours in order of distance."""
+
+    positions: Tensor
+    cell: Tensor
+    types: Tensor
+    neighbours: Tensor
+    """[atoms, width], padded with -1."""
+    shifts: Tensor
+    fparam: Tensor
+    """A row for each atom."""
+    aparam: Tensor
+
+
+class Model(nn.Module):
+    """The mathematics of a model, with its weights as parameters. See `dprun.torch.load`."""
+
+    def __init__(self, description: Description, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._description = description
+        self._source: Path | None = None
+        self.type_map, self.cutoff = list(description.type_map), description.info.cutoffs[0]
+        self.energies = AtomEnergies(description, dtype)
+
+    def inputs(self, atoms: "Atoms", types: Array | None = None) -> Inputs:
+        """The arguments of the other methods, for one structure. Call it outside any trace.
+
+        `types` stands in for the symbols. `fparam` and `aparam` come from `atoms.info`.
+        """
+        info, n = self._description.info, len(atoms)
+        if types is None:
+            if missing := sorted(set(atoms.symbols) - set(self.type_map)):
+                has = ", ".join(self.type_map) or "no type map, so pass `types`"
+                raise InputError(f"the model has no element {missing[0]}; it has {has}")
+            types = np.array([self.type_map.index(symbol) for symbol in atoms.symbols])
+        if np.shape(types) != (n,) or not np.isin(types, range(info.n_types)).all():
+            raise InputError(f"types must be {n} integers from 0 to {info.n_types - 1}")
+        given = (atoms.info.get(name, atoms.arrays.get(name)) for name in ("fparam", "aparam"))
+        fparam = parameter_array(next(given), "fparam", (n, info.n_fparam), info.default_fparam)
+        aparam = parameter_array(next(given), "aparam", (n, info.n_aparam))
+        parameters = [np.zeros((n, 0)) if x is None else x for x in (fparam, aparam)]
+        return self._inputs(atoms.positions, atoms.cell.array, atoms.pbc, np.asarray(types), *parameters)
+
+    def _inputs(self, positions: Array, cell: Array, pbc: Array, types: Array, *parameters: Array) -> Inputs:
+        device = next(self.parameters()).device
+        cell = complete_cell(cell, pbc)
+        at, vectors, *rest = (
+            torch.tensor(real_array(x, "the structure"), device=device) for x in (positions, cell, *parameters)
+        )
+        found = CellList(torch.float64, with_triton=False).build(at, cell, pbc, self.cutoff, len(at))
+        distances = (at[found.atoms] - at[:, None] + found.shifts.double() @ vectors).norm(dim=-1)
+        distances = torch.where(found.listed, distances, torch.inf)
+        if len(same := torch.argwhere(distances == 0)):
+            raise OverlapError(int(same[0, 0]), int(found.atoms[tuple(same[0])]))
+        order = torch.arange(len(at), device=device)[:, None], distances.argsort(dim=1, stable=True)
+        neighbours = torch.where(found.listed, found.atoms, -1)[order].long()
+        kinds = torch.tensor(types, dtype=torch.int64, device=device)
+        return Inputs(at, vectors, kinds, neighbours, found.shifts[order].double(), *rest)
+
+    def _nearest(self, positions: Tensor, cell: Tensor, types: Tensor, neighbours: Tensor, shifts: Tensor) -> Nearest:
+        filled, atoms = neighbours >= 0, neighbours.clamp(min=0)
+        vectors = (positions[atoms] - positions[:, None] + shifts @ cell) * filled[..., None]
+        kinds = torch.where(filled, types[atoms], -1)
+        return Nearest(Space(torch, positions.device), neighbours, kinds, vectors)
+
+    def forward(
+        self, positions: Tensor, cell: Tensor, types: Tensor, neighbours: Tensor, shifts: Tensor, fparam: Tensor, aparam: Tensor
+    ) -> Tensor:
+        """Each atom's energy, in eV and float64."""
+        energies: Tensor = self.energies(self._nearest(positions, cell, types, neighbours, shifts), types, fparam, aparam)
+        return energies
+
+    def energy_and_forces(self, positions: Tensor, *others: Tensor) -> tuple[Tensor, Tensor]:
+        """Both can be differentiated by the parameters, as a training loss needs."""
+        gradient, energy = torch.func.grad_and_value(lambda x: self(x, *others).sum())(positions)
+        return energy, -gradient
+
+    def hessian(self, positions: Tensor, *others: Tensor) -> Tensor:
+        """The second derivatives of the energy, [atoms, 3, atoms, 3], in eV/Å^2."""
+        with torch.enable_grad():
+            x = positions.detach().requires_grad_()
+            (gradient,) = torch.autograd.grad(self(x, *others).sum(), x, create_graph=True)
+            rows = [torch.autograd.grad(g, x, retain_graph=True)[0] for g in gradient.flatten()]
+        return torch.stack(rows).reshape(*x.shape, *x.shape)
+
+    def _descriptors(self, inputs: Inputs) -> Tensor:
+        """Those of the first term, as DeePMD-kit's `eval_descriptor` has them."""
+        term, module = self._description.terms[0], cast(Term, self.energies.terms[0])
+        features = module.describe(self._nearest(*inputs[:5]), inputs.types)
+        if term.vacuum_has_type:  # which is where the type features are the fitting net's own
+            return features
+        return torch.cat([features, features.new_tensor(term.type_features)[inputs.types]], dim=1)
