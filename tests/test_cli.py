@@ -11,12 +11,11 @@ import pytest
 from ase.calculators.emt import EMT
 from ase.io import read, write
 from cases import FIXTURES
+from dprun import DeepPot, DPCommittee, DprunError, calc_model_devi
 from lammps_runs import PROGRAMS, style
 from models import Maker
 from structures import EXAMPLE, alloy, calculate, cluster, evaluate
 from tolerances import assert_agree
-
-from dprun import DeepPot, DPCommittee, DprunError, calc_model_devi
 
 ENSEMBLE = [EXAMPLE, *sorted(EXAMPLE.parent.glob("cuau.?.pb"))]
 
@@ -25,8 +24,12 @@ ENSEMBLE = [EXAMPLE, *sorted(EXAMPLE.parent.glob("cuau.?.pb"))]
 def dprun(tmp_path):
     def run(*words, status=0, **env):
         command = [PROGRAMS / "dprun", *map(str, words)]
-        done = subprocess.run(command, cwd=tmp_path, env=os.environ | env, capture_output=True, text=True)
-        assert done.returncode == status and "Traceback" not in done.stderr, done.stdout + done.stderr
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | env, capture_output=True, text=True
+        )
+        assert done.returncode == status and "Traceback" not in done.stderr, (
+            done.stdout + done.stderr
+        )
         return json.loads(done.stdout) if "--json" in words else done.stdout + done.stderr
 
     return run
@@ -46,7 +49,11 @@ def frames(tmp_path):
 
 def test_info(dprun, model_file):
     facts = dprun("info", EXAMPLE, "--json")
-    assert (facts["elements"], facts["descriptor"], facts["sel"]) == (["Cu", "Au"], ["se_e2_a"], [[80, 80]])
+    assert (facts["elements"], facts["descriptor"], facts["sel"]) == (
+        ["Cu", "Au"],
+        ["se_e2_a"],
+        [[80, 80]],
+    )
     assert facts["engine"] == "fused" and 0 < facts["table_force_error"] < 1e-7
     assert "Cu \\x1b[2J" in dprun("info", model_file(Maker(["Cu", "\x1b[2J"]).model()))
     assert "does not exist" in dprun("info", "absent.pb", status=1)
@@ -74,7 +81,9 @@ def test_eval_loses_nothing(dprun, tmp_path):
     write(tmp_path / "in.xyz", [alloy(), alloy(elements=["Ag"])])
     (tmp_path / "out.xyz").write_text("precious")
     (tmp_path / "link.xyz").symlink_to("in.xyz")
-    assert "frame 1 of in.xyz: the model has no element Ag" in dprun("eval", EXAMPLE, "in.xyz", "-o", "out.xyz", status=1)
+    assert "frame 1 of in.xyz: the model has no element Ag" in dprun(
+        "eval", EXAMPLE, "in.xyz", "-o", "out.xyz", status=1
+    )
     assert "is an input" in dprun("eval", EXAMPLE, "in.xyz", "-o", "link.xyz", status=1)
     assert "to hold labels" in dprun("eval", EXAMPLE, "in.xyz", "-o", "out.cif", status=1)
     assert "cannot read frame 0" in dprun("eval", EXAMPLE, "out.xyz", "-o", "new.xyz", status=1)
@@ -104,7 +113,9 @@ def test_errors(kind, frames, dprun, tmp_path, pot):
         result = evaluate(pot, atoms)
         errors["energy_per_atom"].append((result["energy"] - atoms.get_potential_energy()) / 32)
         errors["force"].append(result["forces"] - atoms.get_forces())
-        errors["virial"].append(result["virial"] + atoms.get_stress(voigt=False) * atoms.get_volume())
+        errors["virial"].append(
+            result["virial"] + atoms.get_stress(voigt=False) * atoms.get_volume()
+        )
     for name, values in errors.items():
         want = {"mae": np.abs(values).mean(), "rmse": np.sqrt(np.square(values).mean())}
         assert got[name] == pytest.approx(want, abs=1e-6)
@@ -118,8 +129,12 @@ def test_deviations_agree_everywhere(frames, dprun, tmp_path, lmp):
 
     atoms, committee = frames[0], DPCommittee(ENSEMBLE)
     types = (atoms.symbols == "Au").astype(int)
-    direct = calc_model_devi(atoms.positions, atoms.cell, types, list(map(DeepPot, ENSEMBLE)), atomic=True)
-    assert committee.get_potential_energy(atoms) == pytest.approx(lmp.evaluate(atoms, style(*ENSEMBLE))["energy"])
+    direct = calc_model_devi(
+        atoms.positions, atoms.cell, types, list(map(DeepPot, ENSEMBLE)), atomic=True
+    )
+    assert committee.get_potential_energy(atoms) == pytest.approx(
+        lmp.evaluate(atoms, style(*ENSEMBLE))["energy"]
+    )
     assert direct[0] == pytest.approx(rows[0], rel=1e-6)
     assert np.hstack(list(committee.deviation.values())) == pytest.approx(rows[0, 1:], rel=1e-6)
     assert np.loadtxt(tmp_path / "model_devi.out") == pytest.approx(rows[0, :7], rel=2e-6)
@@ -159,7 +174,10 @@ def test_descriptors_and_type_embeddings(pot):
 
     for name in ("tf_compressed/model.pb", "pt_hybrid/model.pth"):
         typed = DeepPot(FIXTURES / name)
-        table, features = typed.eval_typeebd(), typed._evaluator.choice.description.terms[0].type_features
+        table, features = (
+            typed.eval_typeebd(),
+            typed._evaluator.choice.description.terms[0].type_features,
+        )
         assert table == pytest.approx(np.vstack([features, np.zeros(8)]))
     with pytest.raises(DprunError, match="no type embedding"):
         pot.eval_typeebd()

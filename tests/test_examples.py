@@ -8,8 +8,8 @@ import sys
 
 import numpy as np
 import pytest
-from lammps_runs import Lammps
 from ase.calculators.socketio import SocketIOCalculator
+from lammps_runs import Lammps
 from structures import EXAMPLE, ROOT, alloy
 
 EXAMPLES = ROOT / "examples"
@@ -92,7 +92,9 @@ def test_lattice_constants_are_those_of_emt(tmp_path):
 
 
 def test_relaxation_and_npt_in_ase(tmp_path):
-    cold, hot = (number("Lattice constant:", python(f"ase/{x}.py", tmp_path)) for x in ("relax", "npt"))
+    cold, hot = (
+        number("Lattice constant:", python(f"ase/{x}.py", tmp_path)) for x in ("relax", "npt")
+    )
     assert 1.003 < hot / cold < 1.02
     assert (tmp_path / "npt.png").stat().st_size > 10_000
 

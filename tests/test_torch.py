@@ -2,27 +2,31 @@
 
 import warnings
 
+import dprun
 import numpy as np
 import pytest
 import torch
 from cases import cases
+from dprun import DeepPot, DprunError, DprunWarning
 from models import KINDS, Maker
 from structures import EXAMPLE, alloy, evaluate, sheared
 from tolerances import assert_agree
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.fx.experimental.proxy_tensor import make_fx
 
-import dprun
-from dprun import DeepPot, DprunError, DprunWarning
-
-TWO_SIDED = [EXAMPLE, *(case.path for case in cases(suffixes=".pth") if str(case) == "se_a_pt/model.pth")]
+TWO_SIDED = [
+    EXAMPLE,
+    *(case.path for case in cases(suffixes=".pth") if str(case) == "se_a_pt/model.pth"),
+]
 
 
 def structures(model):
     """Of different sizes and compositions. The last lacks a type."""
     a, b = model.type_map
     kinds = (((2, 2, 1), [a, b]), ((1, 1, 3), [a, b, b]), ((3, 2, 1), [b]))
-    return [model.inputs(alloy(repeat, spacing=4.4, elements=elements)) for repeat, elements in kinds]
+    return [
+        model.inputs(alloy(repeat, spacing=4.4, elements=elements)) for repeat, elements in kinds
+    ]
 
 
 def loss_of(model):
@@ -34,7 +38,10 @@ def loss_of(model):
 
 
 def with_gradients(loss, model):
-    return lambda *inputs: (value := loss(*inputs), *torch.autograd.grad(value, list(model.parameters())))
+    return lambda *inputs: (
+        value := loss(*inputs),
+        *torch.autograd.grad(value, list(model.parameters())),
+    )
 
 
 @pytest.mark.parametrize("path", TWO_SIDED, ids=lambda path: path.parent.name)
@@ -73,7 +80,8 @@ def test_forces_and_hessian(kind, model_file):
 SAVED = [
     case
     for case in cases("se_e2_a", ".pth .pb")
-    if case.is_a(".pth") or case.path.parent.name in ("mo-apex", "cu-dpgen-v0", "tf_two_sided", "tf_one_sided")
+    if case.is_a(".pth")
+    or case.path.parent.name in ("mo-apex", "cu-dpgen-v0", "tf_two_sided", "tf_one_sided")
 ]
 
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from ase.calculators.socketio import SocketClient
 from ase.io import read
-
 from dprun import DP
 
 structure, address = sys.argv[1:]

@@ -7,9 +7,8 @@ import numpy as np
 from ase import units
 from ase.build import bulk
 from ase.md.nptberendsen import NPTBerendsen
-from tqdm import tqdm
-
 from dprun import DPCommittee
+from tqdm import tqdm
 
 MODELS = Path(__file__).parent.parent / "model"
 STEPS = 400

@@ -5,7 +5,6 @@ from pathlib import Path
 from ase.build import bulk
 from ase.filters import FrechetCellFilter
 from ase.optimize import BFGS
-
 from dprun import DP
 
 atoms = bulk("Cu", a=3.9, cubic=True)

@@ -9,13 +9,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dprun.torch
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
 from ase.build import bulk
 from ase.calculators.emt import EMT
-
-import dprun.torch
 
 EXAMPLES = Path(__file__).parent.parent
 parser = argparse.ArgumentParser(description=__doc__)

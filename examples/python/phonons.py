@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
+import dprun.torch
 import matplotlib.pyplot as plt
 import numpy as np
 from ase import units
 from ase.build import bulk
-
-import dprun.torch
 
 A = 3.59
 model = dprun.torch.load(Path(__file__).parent.parent / "model" / "cuau.pb")

@@ -17,11 +17,23 @@ if TYPE_CHECKING:
     from .potential import DeepPot
 
 __version__ = "0.1.0"
-__all__ = ["DP", "DPCommittee", "DeepPot", "DprunError", "DprunWarning", "__version__", "calc_model_devi", "enable_lammps", "neighbor_list"]
+__all__ = [
+    "DP",
+    "DPCommittee",
+    "DeepPot",
+    "DprunError",
+    "DprunWarning",
+    "__version__",
+    "calc_model_devi",
+    "enable_lammps",
+    "neighbor_list",
+]
 
 # Every rank of `lmp` imports this package to find the plugin, so it must not import even numpy.
 _LAZY = {
-    "DP": ".calculator", "DPCommittee": ".committee", "calc_model_devi": ".deviation",
+    "DP": ".calculator",
+    "DPCommittee": ".committee",
+    "calc_model_devi": ".deviation",
     "DeepPot": ".potential",
     "enable_lammps": "._plugin",
     "neighbor_list": ".neighbours.public",

@@ -6,7 +6,7 @@ from dpdata.driver import Driver
 
 
 @Driver.register("dprun")
-class DprunDriver(Driver):  # type: ignore[misc]
+class DprunDriver(Driver):
     def __init__(self, model: Any, **options: Any) -> None:
         from .potential import DeepPot
 
@@ -20,4 +20,8 @@ class DprunDriver(Driver):  # type: ignore[misc]
             fparam=data.get("fparam") if self._pot.get_dim_fparam() else None,
             aparam=data.get("aparam") if self._pot.get_dim_aparam() else None,
         )
-        return data | {"energies": energies[:, 0], "forces": forces, "virials": virials.reshape(-1, 3, 3)}
+        return data | {
+            "energies": energies[:, 0],
+            "forces": forces,
+            "virials": virials.reshape(-1, 3, 3),
+        }

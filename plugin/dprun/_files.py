@@ -17,7 +17,9 @@ def check_output(path: PathLike, inputs: Iterable[PathLike]) -> Path:
         raise InputError(f"cannot write {path}: there is no folder {target.parent}")
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {path}: it is not a plain file")
-    if target.exists() and any(os.path.exists(given) and target.samefile(given) for given in inputs):
+    if target.exists() and any(
+        os.path.exists(given) and target.samefile(given) for given in inputs
+    ):
         raise InputError(f"{path} is an input, and will not be overwritten")
     return target
 

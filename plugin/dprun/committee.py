@@ -40,6 +40,8 @@ class DPCommittee(DP):
         for other in self._others:
             other.calculate(self.atoms)
         every = [results, *(other.results for other in self._others)]
-        (row,) = deviations([(np.array([r["energy"]]), r["forces"][None], r["virial"].reshape(1, 9)) for r in every])
+        (row,) = deviations(
+            [(np.array([r["energy"]]), r["forces"][None], r["virial"].reshape(1, 9)) for r in every]
+        )
         self.deviation = dict(zip(COLUMNS, row.tolist(), strict=False), devi_f=row[len(COLUMNS) :])
         self.results = results

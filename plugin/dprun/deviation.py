@@ -32,7 +32,9 @@ def deviations(
     centres = [x.mean(axis=0) for x in values]
     if truth is not None:
         centres = [np.reshape(given, x.shape) for given, x in zip(truth, centres, strict=True)]
-    of_e, of_f, of_v = (np.sqrt(np.mean((x - c) ** 2, axis=0)) for x, c in zip(values, centres, strict=True))
+    of_e, of_f, of_v = (
+        np.sqrt(np.mean((x - c) ** 2, axis=0)) for x, c in zip(values, centres, strict=True)
+    )
     of_f = np.linalg.norm(of_f, axis=-1)
     if relative is not None:
         of_f /= np.linalg.norm(centres[1], axis=-1) + relative
@@ -46,7 +48,10 @@ def deviations(
 def as_text(rows: Array, title: str = "") -> str:
     """In the layout of DeePMD-kit's `model_devi.out`."""
     names = COLUMNS + ("atm_devi_f(N)",) * (rows.shape[1] > 1 + len(COLUMNS))
-    lines = [f"# {' '.join(title.splitlines())}", f"# {'step':>10}" + "".join(f"{name:>19}" for name in names)]
+    lines = [
+        f"# {' '.join(title.splitlines())}",
+        f"# {'step':>10}" + "".join(f"{name:>19}" for name in names),
+    ]
     lines += [f"{step:12.0f}" + "".join(f"{value:19.6e}" for value in rest) for step, *rest in rows]
     return "\n".join(lines) + "\n"
 

@@ -108,7 +108,10 @@ class DeepPot:
             energies [frames, atoms, 1] and virials [frames, atoms, 9]. All are float64.
         """
         frames = self._frames(coords, cells, atom_types, mixed_type, fparam, aparam, charge_spin)
-        n_frames, n_atoms = len(frames), np.shape(atom_types)[-1] if mixed_type else np.size(atom_types)
+        n_frames, n_atoms = (
+            len(frames),
+            np.shape(atom_types)[-1] if mixed_type else np.size(atom_types),
+        )
         shapes = {"energy": (1,), "forces": (n_atoms, 3), "virial": (9,)}
         if atomic:
             shapes |= {"atom_energy": (n_atoms, 1), "atom_virial": (n_atoms, 9)}
@@ -144,7 +147,9 @@ class DeepPot:
         for frame in self._frames(coords, cells, atom_types, mixed_type, fparam, aparam, None):
             seen = frame.types >= 0
             none = np.zeros((seen.sum(), 0))
-            inputs = module._inputs(frame.positions[seen], frame.cell, frame.pbc, frame.types[seen], none, none)
+            inputs = module._inputs(
+                frame.positions[seen], frame.cell, frame.pbc, frame.types[seen], none, none
+            )
             values = module._descriptors(inputs).numpy()
             rows.append(np.zeros((len(seen), values.shape[1]), values.dtype))
             rows[-1][seen] = values
@@ -173,16 +178,27 @@ class DeepPot:
         own = self.get_type_map()
         if not own or not len(names):
             if len(names) > 1 and all(name.isalpha() for name in names):
-                raise InputError(f"{self._evaluator.path} names no elements, so it cannot tell {', '.join(names)} apart")
+                raise InputError(
+                    f"the model names no elements, so it cannot tell {', '.join(names)} apart"
+                )
             return np.asarray(types)
         indices = type_array(types, len(names))
         if missing := [names[k] for k in np.unique(indices) if k >= 0 and names[k] not in own]:
-            raise InputError(f"the model has no element {', '.join(missing)}; it has {', '.join(own)}")
-        renumbered: Array = np.array([own.index(name) if name in own else -1 for name in [*names, ""]])[indices]
+            raise InputError(
+                f"the model has no element {', '.join(missing)}; it has {', '.join(own)}"
+            )
+        renumbered: Array = np.array(
+            [own.index(name) if name in own else -1 for name in [*names, ""]]
+        )[indices]
         return renumbered
 
     def _frames(
-        self, coords: ArrayLike, cells: ArrayLike | None, atom_types: ArrayLike, mixed_type: bool, *given: ArrayLike | None
+        self,
+        coords: ArrayLike,
+        cells: ArrayLike | None,
+        atom_types: ArrayLike,
+        mixed_type: bool,
+        *given: ArrayLike | None,
     ) -> list[Frame]:
         """`given` are fparam, aparam and charge_spin."""
         positions, types = self._atoms(coords, atom_types, mixed_type)
@@ -195,7 +211,9 @@ class DeepPot:
         boxes = np.broadcast_to(boxes.reshape(-1, 3, 3), (n_frames, 3, 3))
         pbc = np.full(3, cells is not None)
         parameters = self._evaluator.parameters(n_frames, n_atoms, *given)
-        return [Frame(positions[k], boxes[k], pbc, types[k], parameters[k]) for k in range(n_frames)]
+        return [
+            Frame(positions[k], boxes[k], pbc, types[k], parameters[k]) for k in range(n_frames)
+        ]
 
     def _atoms(self, coords: ArrayLike, atom_types: ArrayLike, mixed: bool) -> tuple[Array, Array]:
         """Positions [frames, atoms, 3] and types [frames, atoms]."""
@@ -282,8 +300,12 @@ class DeepPot:
         """The number of weights in the networks of a model that dprun can lift."""
         model = self._lifted("get_model_size")
         parts = {
-            "descriptor": [f for part in model.descriptors for f in part.functions if isinstance(f, tuple)],
+            "descriptor": [
+                f for part in model.descriptors for f in part.functions if isinstance(f, tuple)
+            ],
             "fitting-net": [network for term in model.terms for network in term.networks],
         }
-        sizes = {k: sum(layer.size for network in nets for layer in network) for k, nets in parts.items()}
+        sizes = {
+            k: sum(layer.size for network in nets for layer in network) for k, nets in parts.items()
+        }
         return sizes | {"total": sum(sizes.values())}

@@ -40,7 +40,9 @@ def save(module: Model, path: PathLike) -> None:
 
     The file is kept only if it gives the module's results when it is read back.
     """
-    if not isinstance(module := getattr(module, "_orig_mod", module), Model):  # torch.compile wraps it
+    if not isinstance(
+        module := getattr(module, "_orig_mod", module), Model
+    ):  # torch.compile wraps it
         raise DprunError(f"save takes a module from dprun.torch.load, got {type(module).__name__}")
     model = _with_weights_of(module)
     source = ReferenceProgram(module._description, "float64", "cpu")
@@ -67,7 +69,9 @@ def _with_weights_of(module: Model) -> Description:
     term = replace(
         term,
         descriptors=(replace(part, functions=tuple(map(_network, own.descriptors[0].functions))),),
-        fittings=tuple(replace(fit, network=networks[k], offset=offset) for fit, k, offset in fittings),
+        fittings=tuple(
+            replace(fit, network=networks[k], offset=offset) for fit, k, offset in fittings
+        ),
     )
     return replace(module._description, terms=(term,))
 
@@ -76,4 +80,7 @@ def _network(layers: Any) -> Network:
     def array(tensor: Any) -> Any:
         return None if tensor is None else tensor.detach().cpu().numpy()
 
-    return tuple(Layer(array(x.weight), array(x.bias), x.activation, array(x.timestep), x.skip) for x in layers)
+    return tuple(
+        Layer(array(x.weight), array(x.bias), x.activation, array(x.timestep), x.skip)
+        for x in layers
+    )

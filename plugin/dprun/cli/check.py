@@ -25,7 +25,10 @@ def against_the_file(pot: "DeepPot", frame: "Frame", precision: str) -> Outcome:
 
     if pot.engine == "exported":
         return None, "the file's own code is what runs"
-    for engine, what in (("exported", "the file's own code"), ("reference", "the reference engine")):
+    for engine, what in (
+        ("exported", "the file's own code"),
+        ("reference", "the reference engine"),
+    ):
         try:
             judge = DeepPot(pot._evaluator.path, engine=engine, device="cpu", precision="model")
         except DprunError as error:
@@ -46,7 +49,9 @@ def against_differences(pot: "DeepPot", frame: "Frame", precision: str) -> Outco
     forces, step, errors = pot._evaluator.evaluate(frame, False).forces, _STEPS[precision], []
     for direction in np.random.default_rng(0).normal(size=(3, *forces.shape)):
         ahead, behind = (
-            pot._evaluator.evaluate(replace(frame, positions=frame.positions + s * direction), False).energy
+            pot._evaluator.evaluate(
+                replace(frame, positions=frame.positions + s * direction), False
+            ).energy
             for s in (step, -step)
         )
         slope = (ahead - behind) / (2 * step)
@@ -62,13 +67,19 @@ def against_sel(pot: "DeepPot", frame: "Frame") -> Outcome:
     from ..neighbours.halo import Halo, complete_cell
     from ..neighbours.nearest import Nearest
 
-    cell, rcut, selections = complete_cell(frame.cell, frame.pbc), pot.get_rcut(), pot._evaluator.engine.selections
+    cell, rcut, selections = (
+        complete_cell(frame.cell, frame.pbc),
+        pot.get_rcut(),
+        pot._evaluator.engine.selections,
+    )
     if not selections:
         return None, "the model has no limit"
     halo = Halo(frame.positions, cell, frame.pbc, rcut, 0)
     atoms = halo.extend(frame.positions, cell), frame.types[halo.owners], halo.neighbours
     nearest = Nearest.find(HOST, *atoms, np.arange(len(frame.types)), rcut)
-    text = "; ".join(f"{nearest.counts(s)} of {list(s.sel)} within {s.rcut:g} Å" for s in selections)
+    text = "; ".join(
+        f"{nearest.counts(s)} of {list(s.sel)} within {s.rcut:g} Å" for s in selections
+    )
     return not any(map(nearest.overflow, selections)), f"at most {text}"
 
 
@@ -96,7 +107,9 @@ def check(model: Path, structure: Path | None, as_json: bool, **options: Any) ->
         made = probe(facts, lifted)
         parameters = {name: getattr(made, name) for name in PARAMETERS}
         frame = Frame(made.positions, made.cell, made.pbc, made.types, parameters)
-    precision = min(facts.interface_precision, pot.precision, *(lifted.precisions if lifted else ()))
+    precision = min(
+        facts.interface_precision, pot.precision, *(lifted.precisions if lifted else ())
+    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "an atom has")
         outcomes = {
@@ -106,7 +119,10 @@ def check(model: Path, structure: Path | None, as_json: bool, **options: Any) ->
         }
     words = {True: "ok", False: "FAILED", None: "skipped"}
     show(
-        {k: {"passed": ok, "detail": text} if as_json else f"{words[ok]}: {text}" for k, (ok, text) in outcomes.items()},
+        {
+            k: {"passed": ok, "detail": text} if as_json else f"{words[ok]}: {text}"
+            for k, (ok, text) in outcomes.items()
+        },
         as_json,
     )
     raise SystemExit(any(ok is False for ok, _ in outcomes.values()))

@@ -34,9 +34,13 @@ class Sample:
 
     def frame(self, pot: DeepPot) -> Frame:
         evaluator, types = pot._evaluator, pot._types_from(self.names, self.types)
-        given = [self.values.get(k) if getattr(evaluator.info, f"n_{k}") else None for k in PARAMETERS]
+        given = [
+            self.values.get(k) if getattr(evaluator.info, f"n_{k}") else None for k in PARAMETERS
+        ]
         (parameters,) = evaluator.parameters(1, len(types), *given)
-        return Frame(self.positions, self.cell, self.pbc, type_array(types, pot.get_ntypes()), parameters)
+        return Frame(
+            self.positions, self.cell, self.pbc, type_array(types, pot.get_ntypes()), parameters
+        )
 
     def evaluate(self, pot: DeepPot, per_atom: bool = False) -> Result:
         return pot._evaluator.evaluate(self.frame(pot), per_atom)
@@ -49,10 +53,14 @@ def sample_of(atoms: Atoms, system: str = "") -> Sample:
         values["force"] = stored["forces"]
     if "stress" in stored and "virial" not in values:
         stress = np.ravel(stored["stress"])
-        values["virial"] = -atoms.cell.volume * (stress[[0, 5, 4, 5, 1, 3, 4, 3, 2]] if stress.size == 6 else stress)
+        values["virial"] = -atoms.cell.volume * (
+            stress[[0, 5, 4, 5, 1, 3, 4, 3, 2]] if stress.size == 6 else stress
+        )
     names, types = np.unique(atoms.get_chemical_symbols(), return_inverse=True)
     arrays = {name: np.asarray(value, dtype=float) for name, value in values.items()}
-    return Sample(system, atoms.positions, atoms.cell.array, atoms.pbc, names.tolist(), types, arrays)
+    return Sample(
+        system, atoms.positions, atoms.cell.array, atoms.pbc, names.tolist(), types, arrays
+    )
 
 
 def _blaming(path: Path, items: Iterator[Any]) -> Iterator[Any]:
@@ -64,7 +72,9 @@ def _blaming(path: Path, items: Iterator[Any]) -> Iterator[Any]:
     except DprunError:
         raise
     except Exception as error:
-        raise InputError(f"cannot read frame {count} of {path}: {type(error).__name__}: {error}") from error
+        raise InputError(
+            f"cannot read frame {count} of {path}: {type(error).__name__}: {error}"
+        ) from error
     if not count:
         raise InputError(f"{path} holds no frames")
 
@@ -95,9 +105,15 @@ def _folders(top: Path) -> Iterator[Sample]:
         if path.suffix == ".npy":
             return np.load(path, mmap_mode="r")  # type: ignore[no-any-return]
         kind = str if path.name == "type_map.raw" else float
-        return np.array([]) if path.name == "nopbc" else np.loadtxt(path, kind, ndmin=1, encoding="utf-8-sig")
+        return (
+            np.array([])
+            if path.name == "nopbc"
+            else np.loadtxt(path, kind, ndmin=1, encoding="utf-8-sig")
+        )
 
-    for folder in sorted(Path(name) for name, _, files in os.walk(top, followlinks=True) if "type.raw" in files):
+    for folder in sorted(
+        Path(name) for name, _, files in os.walk(top, followlinks=True) if "type.raw" in files
+    ):
         sets = sorted(path.name for path in folder.glob("set.*") if path.is_dir())
         yield from _system(str(folder), sets, lambda name, folder=folder: load(folder / name))  # type: ignore[misc]
 
@@ -126,5 +142,8 @@ def _system(label: str, sets: list[str], load: Callable[[str], Any]) -> Iterator
         rows = {name: np.reshape(array, (n_frames, -1)) for name, array in arrays.items()}
         for k in range(n_frames):
             row = {name: np.array(array[k], dtype=float) for name, array in rows.items()}
-            positions, cell = row.pop("coord").reshape(n, 3), row.pop("box", np.zeros(9)).reshape(3, 3)
+            positions, cell = (
+                row.pop("coord").reshape(n, 3),
+                row.pop("box", np.zeros(9)).reshape(3, 3),
+            )
             yield Sample(label, positions, cell, pbc, names, row.pop("real_atom_types", types), row)

@@ -39,7 +39,10 @@ def _lammps(program: Path | None) -> Finding:
 
     search = os.pathsep.join([os.environ.get("PATH", ""), os.path.dirname(sys.executable)])
     if not (found := program or shutil.which("lmp", path=search)):
-        return None, 'there is no lmp on the PATH: pip install "dprun[lammps]", or name it with --lmp'
+        return (
+            None,
+            'there is no lmp on the PATH: pip install "dprun[lammps]", or name it with --lmp',
+        )
     if (problem := style_problem(Path(found))) is None:
         return True, f"{found} has pair_style dprun"
     try:
@@ -70,7 +73,11 @@ def _embedding() -> Finding:
 
 
 @click.command()
-@click.option("--lmp", type=click.Path(exists=True, dir_okay=False, executable=True, path_type=Path), help="The LAMMPS to try.")
+@click.option(
+    "--lmp",
+    type=click.Path(exists=True, dir_okay=False, executable=True, path_type=Path),
+    help="The LAMMPS to try.",
+)
 @as_json
 def doctor(lmp: Path | None, as_json: bool) -> None:
     """Report on the installation, and say how to mend what is broken."""
@@ -85,7 +92,10 @@ def doctor(lmp: Path | None, as_json: bool) -> None:
     }
     words = {True: "ok", False: "BROKEN", None: "absent"}
     show(
-        {k: {"ok": ok, "detail": text} if as_json else f"{words[ok]}: {text}" for k, (ok, text) in findings.items()},
+        {
+            k: {"ok": ok, "detail": text} if as_json else f"{words[ok]}: {text}"
+            for k, (ok, text) in findings.items()
+        },
         as_json,
     )
     raise SystemExit(any(ok is False for ok, _ in findings.values()))

@@ -46,7 +46,9 @@ def info(model: Path, as_json: bool, **options: Any) -> None:
     pot = DeepPot(model, **options)
     evaluator, script = pot._evaluator, pot.get_model_def_script()
     lifted, facts = evaluator.choice.description, evaluator.info
-    descriptor = descriptor_names(lifted) if lifted else [script.get("descriptor", {}).get("type", "?")]
+    descriptor = (
+        descriptor_names(lifted) if lifted else [script.get("descriptor", {}).get("type", "?")]
+    )
     reason = evaluator.choice.reason or "it is the fastest that runs this file"
     show(
         {
@@ -58,7 +60,9 @@ def info(model: Path, as_json: bool, **options: Any) -> None:
             "cutoff": facts.cutoffs[0],
             "sel": [list(selection.sel) for selection in evaluator.engine.selections],
             "interface_precision": facts.interface_precision,
-            "network_precision": lifted.info.network_precision if lifted else facts.network_precision,
+            "network_precision": lifted.info.network_precision
+            if lifted
+            else facts.network_precision,
             "fparam": facts.n_fparam,
             "aparam": facts.n_aparam,
             "charge_spin": facts.n_charge_spin,

@@ -21,7 +21,9 @@ _KEEP_LABELS = ("extxyz", "traj", "db", "json")
 @click.option("--format", "kind", help="ASE's name for the format of FILE, if it cannot tell.")
 @click.option("--atomic", is_flag=True, help="Also store each atom's energy.")
 @engine_options
-def label(model: Path, file: Path, output: Path, kind: str | None, atomic: bool, **options: Any) -> None:
+def label(
+    model: Path, file: Path, output: Path, kind: str | None, atomic: bool, **options: Any
+) -> None:
     """Label each frame of a trajectory with the model's energy, forces and stress."""
     from ase import Atoms
     from ase.calculators.singlepoint import SinglePointCalculator
@@ -35,7 +37,9 @@ def label(model: Path, file: Path, output: Path, kind: str | None, atomic: bool,
     except UnknownFileTypeError:
         target = ""
     if target not in _KEEP_LABELS:
-        raise InputError(f"{output} must be an .xyz, .extxyz, .traj, .db or .json file, to hold labels")
+        raise InputError(
+            f"{output} must be an .xyz, .extxyz, .traj, .db or .json file, to hold labels"
+        )
 
     def labelled(pot: DeepPot) -> Iterator[Atoms]:
         for k, atoms in enumerate(progress(read_structures(file, kind))):
@@ -43,7 +47,11 @@ def label(model: Path, file: Path, output: Path, kind: str | None, atomic: bool,
                 result = sample_of(atoms).evaluate(pot, atomic)
             except InputError as error:
                 raise InputError(f"frame {k} of {file}: {error}") from None
-            labels = {"energy": result.energy, "forces": result.forces, "energies": result.atom_energy}
+            labels = {
+                "energy": result.energy,
+                "forces": result.forces,
+                "energies": result.atom_energy,
+            }
             if atoms.pbc.any() and atoms.cell.volume:
                 labels["stress"] = -result.virial[[0, 4, 8, 5, 2, 1]] / atoms.cell.volume
             for stale in ("virial", "force", *labels):

@@ -20,15 +20,27 @@ _LEVEL = click.FloatRange(min=0)
 @click.option("-m", "--models", "_", is_flag=True, hidden=True)  # as `dp model-devi` wants it
 @click.option("-s", "--system", type=EXISTING, required=True, help="The frames, as for dprun test.")
 @click.option("-o", "--output", type=OUTPUT, default="model_devi.out", show_default=True)
-@click.option("-f", "--frequency", type=click.IntRange(1), default=1, help="The steps between frames.")
+@click.option(
+    "-f", "--frequency", type=click.IntRange(1), default=1, help="The steps between frames."
+)
 @click.option("--atomic", is_flag=True, help="Add a column for each atom's force deviation.")
 @click.option("--relative", type=_LEVEL, help="Divide by the mean force's size plus this level.")
 @click.option("--relative-v", "--relative_v", type=_LEVEL, help="Likewise for the virial.")
-@click.option("--real-error", "--real_error", is_flag=True, help="Measure from the labels, not the mean.")
+@click.option(
+    "--real-error", "--real_error", is_flag=True, help="Measure from the labels, not the mean."
+)
 @engine_options
 def model_devi(
-    models: tuple[Path, ...], _: bool, system: Path, output: Path, frequency: int, atomic: bool,
-    relative: float | None, relative_v: float | None, real_error: bool, **options: Any
+    models: tuple[Path, ...],
+    _: bool,
+    system: Path,
+    output: Path,
+    frequency: int,
+    atomic: bool,
+    relative: float | None,
+    relative_v: float | None,
+    real_error: bool,
+    **options: Any,
 ) -> None:
     """Write how much the MODELS disagree on each frame, as `dp model-devi` does."""
     import numpy as np
@@ -45,27 +57,45 @@ def model_devi(
         if real_error and "force" not in sample.values:
             raise InputError(f"--real-error needs forces, but {sample.system} has none")
         if real_error:  # A missing label leaves its columns without a number.
-            energy, virial = (sample.values.get(k, np.full(size, np.nan)) / n for k, size in (("energy", 1), ("virial", 9)))
+            energy, virial = (
+                sample.values.get(k, np.full(size, np.nan)) / n
+                for k, size in (("energy", 1), ("virial", 9))
+            )
             truth = [energy, sample.values["force"], virial]
         named = replace(sample, names=sample.names or pots[0].get_type_map())
-        results = [(np.array([r.energy]), r.forces[None], r.virial[None]) for r in map(named.evaluate, pots)]
-        return deviations(results, truth, relative, relative_v)[0, : None if atomic else len(COLUMNS)]
+        results = [
+            (np.array([r.energy]), r.forces[None], r.virial[None])
+            for r in map(named.evaluate, pots)
+        ]
+        return deviations(results, truth, relative, relative_v)[
+            0, : None if atomic else len(COLUMNS)
+        ]
 
-    inputs = [*models, system, *(system.rglob(output.name) if output.suffix in (".raw", ".npy") else ())]
+    inputs = [
+        *models,
+        system,
+        *(system.rglob(output.name) if output.suffix in (".raw", ".npy") else ()),
+    ]
     with written_whole(output, inputs) as draft, draft.open("w") as file:
         pots, counts = [DeepPot(model, **options) for model in models], dict[str, int]()
         frames = progress(read_samples(system))
         for (name, _size), samples in groupby(frames, lambda s: (s.system, atomic * len(s.types))):
             rows, first = np.array(list(map(row, samples))), counts.get(name, 0)
             counts[name] = first + len(rows)
-            file.write(as_text(np.column_stack([frequency * np.arange(first, counts[name]), rows]), name))
+            file.write(
+                as_text(np.column_stack([frequency * np.arange(first, counts[name]), rows]), name)
+            )
 
 
 @click.command("plot-devi")
 @click.argument("file", type=EXISTING)
 @click.option("-o", "--output", type=OUTPUT, default="model_devi.png", show_default=True)
 @click.option(
-    "--trust", type=_LEVEL, nargs=2, default=(0.05, 0.15), show_default=True,
+    "--trust",
+    type=_LEVEL,
+    nargs=2,
+    default=(0.05, 0.15),
+    show_default=True,
     help="The force deviations between which DP-GEN would label a frame.",
 )
 @as_json
@@ -80,7 +110,9 @@ def plot_devi(file: Path, output: Path, trust: tuple[float, float], as_json: boo
         raise InputError(f"the trust levels must rise, got {trust[0]} and {trust[1]}")
     try:
         with warnings.catch_warnings(action="ignore"):
-            steps, worst = np.loadtxt(file, usecols=(0, 4), ndmin=2, encoding="utf-8-sig").reshape(-1, 2).T
+            steps, worst = (
+                np.loadtxt(file, usecols=(0, 4), ndmin=2, encoding="utf-8-sig").reshape(-1, 2).T
+            )
     except ValueError as error:
         raise InputError(f"{file} is not a model_devi.out: {error}") from None
     if not len(steps) or not np.isfinite(worst).all():

@@ -17,7 +17,9 @@ def check_plot(path: Path) -> None:
 def parity(panels: dict[str, tuple[Array, float]], path: Path) -> None:
     """Each panel has a title, rows of (reference, model), and the RMSE of all the data."""
     figure = Figure(figsize=(3.8 * len(panels), 3.9), layout="constrained")
-    for axes, (title, (points, rmse)) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
+    for axes, (title, (points, rmse)) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+    ):
         axes.plot(*points.T, ".", markersize=3, alpha=0.5, rasterized=True)
         ends = [points.min(), points.max()]
         axes.plot(ends, ends, color="0.3", linewidth=0.8)

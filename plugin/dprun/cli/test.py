@@ -16,7 +16,9 @@ from .common import EXISTING, OUTPUT, as_json, engine_options, progress, show
 @click.option("--plot", type=OUTPUT, help="Write a parity plot to this .png, .pdf or .svg file.")
 @engine_options
 @as_json
-def test(model: Path, data: tuple[Path, ...], plot: Path | None, as_json: bool, **options: Any) -> None:
+def test(
+    model: Path, data: tuple[Path, ...], plot: Path | None, as_json: bool, **options: Any
+) -> None:
     """Measure a model's errors against labelled frames, as `dp test` does.
 
     DATA are folders that hold DeePMD systems (npy or raw) at any depth, HDF5 files of such
@@ -41,12 +43,16 @@ def test(model: Path, data: tuple[Path, ...], plot: Path | None, as_json: bool, 
         raise InputError("the frames have no energy, forces or virial to compare with")
 
     errors = {
-        name: {"mae": t.mae, "rmse": t.rmse} if as_json else f"MAE {t.mae:.6e}  RMSE {t.rmse:.6e}  {UNITS[name]}"
+        name: {"mae": t.mae, "rmse": t.rmse}
+        if as_json
+        else f"MAE {t.mae:.6e}  RMSE {t.rmse:.6e}  {UNITS[name]}"
         for name, t in found.items()
     }
     show({"frames": count, **errors}, as_json)
     if plot:
         shown = [name for name in ("energy_per_atom", "force", "virial_per_atom") if name in found]
-        panels = {f"{k.replace('_', ' ')}, {UNITS[k]}": (found[k].points, found[k].rmse) for k in shown}
+        panels = {
+            f"{k.replace('_', ' ')}, {UNITS[k]}": (found[k].points, found[k].rmse) for k in shown
+        }
         with written_whole(plot) as draft:
             plots.parity(panels, draft)

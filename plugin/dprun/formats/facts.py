@@ -44,7 +44,9 @@ def type_embedding(file: ModelFile) -> Array | None:
             return Plan([file.graph["t_typeebd"]]).run({})[0]
         if file.format is not Format.TORCHSCRIPT:
             return None
-        found = [record for record in _records(read_module(file.path)) if record.kind == "TypeEmbedNet"]
+        found = [
+            record for record in _records(read_module(file.path)) if record.kind == "TypeEmbedNet"
+        ]
         tables = [lift_type_embedding(type_embedding_tree(x), x.state["type_nums"]) for x in found]
         return np.hstack(tables) if tables else None
 

@@ -41,7 +41,8 @@ def write_dp(model: Description, path: Path) -> None:
         "atom_exclude_types": [],
         "pair_exclude_types": np.argwhere(np.triu(part.environment.hidden)).tolist(),
         "descriptor": _descriptor(part, networks, precision) | {"type_map": type_map},
-        "fitting": _fitting(term, part.size, precision, model.default_fparam) | {"type_map": type_map},
+        "fitting": _fitting(term, part.size, precision, model.default_fparam)
+        | {"type_map": type_map},
         "@variables": {"out_bias": zeros, "out_std": zeros + 1},
     }
     with h5py.File(path, "w") as file:
@@ -49,7 +50,12 @@ def write_dp(model: Description, path: Path) -> None:
         def store(array: Array) -> Any:
             return file.create_dataset(f"variable_{len(file):04d}", data=array).name
 
-        content = {"software": "deepmd-kit", "version": "3.2.0", "model": tree, "model_def_script": {}}
+        content = {
+            "software": "deepmd-kit",
+            "version": "3.2.0",
+            "model": tree,
+            "model_def_script": {},
+        }
         file.attrs["json"] = json.dumps(content, default=store)
 
 
@@ -61,33 +67,43 @@ def _descriptor(part: PairDescriptor, networks: list[Network], precision: str) -
     one_side = bool((which == which[0]).all())
     chosen = [[*networks, nothing][k] for k in (which[0] if one_side else which.T.ravel())]
     # TensorFlow rounds the width of the switch. Moving the cutoff by as much makes up for it.
-    radii = {"rcut": environment.rcut_smth + environment.switch_width, "rcut_smth": environment.rcut_smth}
+    radii = {
+        "rcut": environment.rcut_smth + environment.switch_width,
+        "rcut_smth": environment.rcut_smth,
+    }
     if abs(radii["rcut"] - environment.selection.rcut) < 1e-12:
         radii["rcut"] = environment.selection.rcut
     mean = np.pad(environment.mean[:, None], ((0, 0), (0, 3)))
     slots = sum(environment.selection.sel)
-    return radii | _options(networks[0], precision) | {
-        "@class": "Descriptor",
-        "@version": 2,
-        "type": "se_e2_a",
-        "sel": list(environment.selection.sel),
-        "axis_neuron": part.axis,
-        "type_one_side": one_side,
-        "exclude_types": np.argwhere(np.triu(environment.muted)).tolist(),
-        "env_protection": environment.protection,
-        "env_mat": radii | {"protection": environment.protection},
-        "embeddings": _collection(chosen, n, 1 if one_side else 2, precision, fits=False),
-        "@variables": {
-            name: np.repeat(rows[:, None], slots, axis=1).astype(precision)
-            for name, rows in (("davg", mean), ("dstd", environment.std))
-        },
-    }
+    return (
+        radii
+        | _options(networks[0], precision)
+        | {
+            "@class": "Descriptor",
+            "@version": 2,
+            "type": "se_e2_a",
+            "sel": list(environment.selection.sel),
+            "axis_neuron": part.axis,
+            "type_one_side": one_side,
+            "exclude_types": np.argwhere(np.triu(environment.muted)).tolist(),
+            "env_protection": environment.protection,
+            "env_mat": radii | {"protection": environment.protection},
+            "embeddings": _collection(chosen, n, 1 if one_side else 2, precision, fits=False),
+            "@variables": {
+                name: np.repeat(rows[:, None], slots, axis=1).astype(precision)
+                for name, rows in (("davg", mean), ("dstd", environment.std))
+            },
+        }
+    )
 
 
 def _fitting(term: Term, size: int, precision: str, default_fparam: Any) -> Tree:
     fits = term.fittings
     networks = [
-        (*fit.network[:-1], replace(last, weight=last.weight * fit.scale, bias=last.bias * fit.scale))
+        (
+            *fit.network[:-1],
+            replace(last, weight=last.weight * fit.scale, bias=last.bias * fit.scale),
+        )
         for fit in fits
         for last in fit.network[-1:]
     ]
@@ -132,7 +148,10 @@ def _options(hidden: Network, precision: str) -> Tree:
 def _collection(networks: list[Network], n: int, ndim: int, precision: str, fits: bool) -> Tree:
     def tree(network: Network) -> Tree:
         own = {"@version": 1, "out_dim": 1} if fits else {"@version": 2}
-        layers = {"in_dim": len(network[0].weight), "layers": [_layer(x, precision) for x in network]}
+        layers = {
+            "in_dim": len(network[0].weight),
+            "layers": [_layer(x, precision) for x in network],
+        }
         return own | layers | _options(network[:-1] if fits else network, precision)
 
     kind = "fitting_network" if fits else "embedding_network"

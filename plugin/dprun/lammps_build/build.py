@@ -60,4 +60,6 @@ def style_problem(program: Path, **variables: str) -> str | None:
     if "must be a model file" in run.stdout:
         return None
     lines = (run.stdout + run.stderr).splitlines()
-    return next((line for line in lines if "ERROR" in line), f"it ends with status {run.returncode}")
+    return next(
+        (line for line in lines if "ERROR" in line), f"it ends with status {run.returncode}"
+    )

@@ -62,15 +62,22 @@ class Model(nn.Module):
         fparam = parameter_array(next(given), "fparam", (n, info.n_fparam), info.default_fparam)
         aparam = parameter_array(next(given), "aparam", (n, info.n_aparam))
         parameters = [np.zeros((n, 0)) if x is None else x for x in (fparam, aparam)]
-        return self._inputs(atoms.positions, atoms.cell.array, atoms.pbc, np.asarray(types), *parameters)
+        return self._inputs(
+            atoms.positions, atoms.cell.array, atoms.pbc, np.asarray(types), *parameters
+        )
 
-    def _inputs(self, positions: Array, cell: Array, pbc: Array, types: Array, *parameters: Array) -> Inputs:
+    def _inputs(
+        self, positions: Array, cell: Array, pbc: Array, types: Array, *parameters: Array
+    ) -> Inputs:
         device = next(self.parameters()).device
         cell = complete_cell(cell, pbc)
         at, vectors, *rest = (
-            torch.tensor(real_array(x, "the structure"), device=device) for x in (positions, cell, *parameters)
+            torch.tensor(real_array(x, "the structure"), device=device)
+            for x in (positions, cell, *parameters)
         )
-        found = CellList(torch.float64, with_triton=False).build(at, cell, pbc, self.cutoff, len(at))
+        found = CellList(torch.float64, with_triton=False).build(
+            at, cell, pbc, self.cutoff, len(at)
+        )
         distances = (at[found.atoms] - at[:, None] + found.shifts.double() @ vectors).norm(dim=-1)
         distances = torch.where(found.listed, distances, torch.inf)
         if len(same := torch.argwhere(distances == 0)):
@@ -80,17 +87,28 @@ class Model(nn.Module):
         kinds = torch.tensor(types, dtype=torch.int64, device=device)
         return Inputs(at, vectors, kinds, neighbours, found.shifts[order].double(), *rest)
 
-    def _nearest(self, positions: Tensor, cell: Tensor, types: Tensor, neighbours: Tensor, shifts: Tensor) -> Nearest:
+    def _nearest(
+        self, positions: Tensor, cell: Tensor, types: Tensor, neighbours: Tensor, shifts: Tensor
+    ) -> Nearest:
         filled, atoms = neighbours >= 0, neighbours.clamp(min=0)
         vectors = (positions[atoms] - positions[:, None] + shifts @ cell) * filled[..., None]
         kinds = torch.where(filled, types[atoms], -1)
         return Nearest(Space(torch, positions.device), neighbours, kinds, vectors)
 
     def forward(
-        self, positions: Tensor, cell: Tensor, types: Tensor, neighbours: Tensor, shifts: Tensor, fparam: Tensor, aparam: Tensor
+        self,
+        positions: Tensor,
+        cell: Tensor,
+        types: Tensor,
+        neighbours: Tensor,
+        shifts: Tensor,
+        fparam: Tensor,
+        aparam: Tensor,
     ) -> Tensor:
         """Each atom's energy, in eV and float64."""
-        energies: Tensor = self.energies(self._nearest(positions, cell, types, neighbours, shifts), types, fparam, aparam)
+        energies: Tensor = self.energies(
+            self._nearest(positions, cell, types, neighbours, shifts), types, fparam, aparam
+        )
         return energies
 
     def energy_and_forces(self, positions: Tensor, *others: Tensor) -> tuple[Tensor, Tensor]:

@@ -94,7 +94,9 @@ class Nearest:
 
     def overflow(self, selection: Selection) -> Overflow | None:
         pairs = enumerate(zip(self.counts(selection), selection.sel, strict=True))
-        return worst(*(Overflow(k if selection.by_type else -1, n, sel) for k, (n, sel) in pairs if n > sel))
+        return worst(
+            *(Overflow(k if selection.by_type else -1, n, sel) for k, (n, sel) in pairs if n > sel)
+        )
 
     def slots(self, selection: Selection) -> Tensor:
         """The column that fills each slot, or -1. The slots are grouped by type."""
