@@ -61,7 +61,7 @@ def test_info(dprun, model_file):
 
 def test_check(dprun, tmp_path):
     outcomes = dprun("check", EXAMPLE, "--json")
-    assert [outcome["passed"] for outcome in outcomes.values()] == [True] * 3
+    assert [outcome["ok"] for outcome in outcomes.values()] == [True] * 3
     assert "the file's own code" in outcomes["engine"]["detail"]
     write(tmp_path / "dense.xyz", alloy(spacing=2.2))
     assert "neighbours            FAILED" in dprun("check", EXAMPLE, "dense.xyz", status=1)

@@ -69,7 +69,8 @@ def test_overlay(example):
 
 
 def test_neb(example):
-    last = example("in.neb", "-partition", "3x1", ranks=3).strip().splitlines()[-1].split()
+    output = example("in.neb", "-partition", "3x1", ranks=3)
+    last = re.findall(r"^ *\d+ +\d.*", output, re.MULTILINE)[-1].split()
     forward, reverse = map(float, last[6:8])
     assert 0.3 < forward < 1.5
     assert forward == pytest.approx(reverse, abs=0.01)

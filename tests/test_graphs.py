@@ -71,11 +71,19 @@ def test_forces_that_are_not_those_of_the_lifted_model(tmp_path, pot):
         DeepPot(path, engine="fused")
 
 
+def test_a_graph_that_baffles_the_reader_is_run(monkeypatch):
+    monkeypatch.setattr(graph_lift, "lift_descriptor", lambda *_: {}["shape"])
+    told = repr(DeepPot(EXAMPLE))
+    assert "exported engine" in told and "KeyError" in told
+
+
 def test_a_misread_graph_is_run_as_it_is(monkeypatch, pot):
     def misread(graph, lift=graph_lift.lift_graph):
         model = lift(graph)
-        first, second = model.fittings
-        return replace(model, fittings=(first, replace(second, scale=1.0001)))
+        first, second = (term := model.terms[0]).fittings
+        return replace(
+            model, terms=(replace(term, fittings=(first, replace(second, scale=1.0001))),)
+        )
 
     monkeypatch.setattr(graph_lift, "lift_graph", misread)
     with pytest.warns(DprunWarning, match="differs from its own graph"):

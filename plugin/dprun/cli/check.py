@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .common import EXISTING, as_json, engine_options, show
+from .common import EXISTING, Verdict, as_json, engine_options, show_verdicts
 
 if TYPE_CHECKING:
     from .._evaluator import Frame
@@ -16,10 +16,9 @@ if TYPE_CHECKING:
 # For forces, in eV/Å and relative to the largest above that: between engines, and for differences.
 _LIMITS = {"float64": (1e-5, 1e-5), "float32": (2e-3, 2e-2)}
 _STEPS = {"float64": 1e-5, "float32": 3e-3}
-Outcome = tuple[bool | None, str]
 
 
-def against_the_file(pot: "DeepPot", frame: "Frame", precision: str) -> Outcome:
+def against_the_file(pot: "DeepPot", frame: "Frame", precision: str) -> Verdict:
     from .._errors import DprunError
     from ..potential import DeepPot
 
@@ -42,7 +41,7 @@ def against_the_file(pot: "DeepPot", frame: "Frame", precision: str) -> Outcome:
     return None, problem
 
 
-def against_differences(pot: "DeepPot", frame: "Frame", precision: str) -> Outcome:
+def against_differences(pot: "DeepPot", frame: "Frame", precision: str) -> Verdict:
     """Along a few random directions, in which all atoms move."""
     import numpy as np
 
@@ -60,7 +59,7 @@ def against_differences(pot: "DeepPot", frame: "Frame", precision: str) -> Outco
     return bool(fits), f"the forces are within {max(errors):.1e} eV/Å of the energy's slope"
 
 
-def against_sel(pot: "DeepPot", frame: "Frame") -> Outcome:
+def against_sel(pot: "DeepPot", frame: "Frame") -> Verdict:
     import numpy as np
 
     from .._arrays import HOST
@@ -117,12 +116,4 @@ def check(model: Path, structure: Path | None, as_json: bool, **options: Any) ->
             "finite_differences": against_differences(pot, frame, precision),
             "neighbours": against_sel(pot, frame),
         }
-    words = {True: "ok", False: "FAILED", None: "skipped"}
-    show(
-        {
-            k: {"passed": ok, "detail": text} if as_json else f"{words[ok]}: {text}"
-            for k, (ok, text) in outcomes.items()
-        },
-        as_json,
-    )
-    raise SystemExit(any(ok is False for ok, _ in outcomes.values()))
+    show_verdicts(outcomes, as_json, "FAILED", "skipped")

@@ -10,6 +10,8 @@ import click
 
 T = TypeVar("T")
 Command = Callable[..., None]
+Verdict = tuple[bool | None, str]
+"""Whether something is well, or None if that does not apply, and what was found."""
 EXISTING = click.Path(exists=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -50,3 +52,12 @@ def show(facts: dict[str, Any], as_json: bool) -> None:
     for name, value in facts.items():
         text = " ".join(map(str, value)) if isinstance(value, list) else value
         click.echo(f"{name.replace('_', ' '):22}{plain('-' if text in (None, '') else text)}")
+
+
+def show_verdicts(verdicts: dict[str, Verdict], as_json: bool, bad: str, neither: str) -> None:
+    """Ends the program, with the status 1 if any is bad."""
+    words = {True: "ok", False: bad, None: neither}
+    lines = {k: f"{words[ok]}: {text}" for k, (ok, text) in verdicts.items()}
+    records = {k: {"ok": ok, "detail": text} for k, (ok, text) in verdicts.items()}
+    show(records if as_json else lines, as_json)
+    raise SystemExit(any(ok is False for ok, _ in verdicts.values()))

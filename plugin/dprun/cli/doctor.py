@@ -10,13 +10,10 @@ import click
 
 from .. import __version__
 from .._errors import DprunError
-from .common import as_json, show
-
-# Whether it is well (None if it is only absent), and what was found with how to mend it.
-Finding = tuple[bool | None, str]
+from .common import Verdict, as_json, show_verdicts
 
 
-def _library() -> Finding:
+def _library() -> Verdict:
     try:
         from .._native import instruction_sets
     except ImportError as error:
@@ -27,13 +24,13 @@ def _library() -> Finding:
     return True, f"{sets[0] if forced == 'auto' else forced}, of {', '.join(sets)}"
 
 
-def _package(name: str, purpose: str) -> Finding:
+def _package(name: str, purpose: str) -> Verdict:
     for found in (*metadata.distributions(name=name), *metadata.distributions(name=f"{name}-cpu")):
         return True, found.version
     return None, f'only for {purpose}: pip install "dprun[{name}]"'
 
 
-def _lammps(program: Path | None) -> Finding:
+def _lammps(program: Path | None) -> Verdict:
     from ..lammps_build.build import style_problem
     from ..lammps_build.target import inspect
 
@@ -52,7 +49,7 @@ def _lammps(program: Path | None) -> Finding:
     return False, f"{found}, {target}: {problem}. Run `dprun lammps build --lmp {found}`"
 
 
-def _gpu() -> Finding:
+def _gpu() -> Verdict:
     from .._devices import open_gpu
     from .._errors import import_extra
 
@@ -64,7 +61,7 @@ def _gpu() -> Finding:
     return True, device.name + " (emulated)" * (device.torch_name == "cpu")
 
 
-def _embedding() -> Finding:
+def _embedding() -> Verdict:
     from .._host import python_library
 
     if library := python_library():
@@ -90,12 +87,4 @@ def doctor(lmp: Path | None, as_json: bool) -> None:
         "tensorflow": _package("tensorflow", "SavedModel folders"),
         "gpu": _gpu(),
     }
-    words = {True: "ok", False: "BROKEN", None: "absent"}
-    show(
-        {
-            k: {"ok": ok, "detail": text} if as_json else f"{words[ok]}: {text}"
-            for k, (ok, text) in findings.items()
-        },
-        as_json,
-    )
-    raise SystemExit(any(ok is False for ok, _ in findings.values()))
+    show_verdicts(findings, as_json, "BROKEN", "absent")

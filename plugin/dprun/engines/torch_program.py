@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -41,13 +42,28 @@ class TorchProgram(Program):
         count, before = threads if os.getpid() == _FIRST_PROCESS else 1, torch.get_num_threads()
         if count != before:
             torch.set_num_threads(count)
-        matmul = torch.backends.cuda.matmul
-        rounding = matmul.fp32_precision
-        matmul.fp32_precision = "ieee"  # TF32 has ten bits
         try:
-            with torch.inference_mode(False), torch.enable_grad():
+            with torch.inference_mode(False), torch.enable_grad(), _full_precision():
                 yield
         finally:
-            matmul.fp32_precision = rounding
             if count != before:
                 torch.set_num_threads(before)
+
+
+@contextmanager
+def _full_precision() -> Iterator[None]:
+    """No TF32. torch has two switches for it, and fails if the user's one is bypassed."""
+    matmul = torch.backends.cuda.matmul
+    try:
+        before, exact = torch.get_float32_matmul_precision(), "highest"
+        choose: Callable[[str], None] = torch.set_float32_matmul_precision
+    except RuntimeError:
+        before, exact = matmul.fp32_precision, "ieee"
+        choose = partial(setattr, matmul, "fp32_precision")
+    if before != exact:
+        choose(exact)
+    try:
+        yield
+    finally:
+        if before != exact:
+            choose(before)

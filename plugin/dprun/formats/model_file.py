@@ -36,18 +36,24 @@ class ModelFile:
             if self.format is Format.GRAPH:
                 from .graph_lift import lift_graph
 
-                return lift_graph(self.graph)
+                graph = self.graph
+                with _perhaps_unknown():
+                    return lift_graph(graph)
 
             from . import serialised, storage, torch_export, torchscript
 
             if self.format is Format.TORCHSCRIPT:
-                return serialised.lift_serialised(torchscript.read_serialised(self.path))
+                module = torchscript.read_module(self.path)
+                with _perhaps_unknown():
+                    return serialised.lift_serialised(torchscript.as_serialised(module, self.path))
+            if self.format in (Format.AOT, Format.EXPORTED_PROGRAM):
+                tree = torch_export.read_serialised(self.path)
+                with _perhaps_unknown():
+                    return serialised.lift_serialised(tree)
             if self.format is Format.HDF5:
                 return serialised.lift_serialised(storage.read_hdf5(self.path))
             if self.format is Format.YAML:
                 return serialised.lift_serialised(storage.read_yaml(self.path))
-            if self.format in (Format.AOT, Format.EXPORTED_PROGRAM):
-                return serialised.lift_serialised(torch_export.read_serialised(self.path))
             if self.format is Format.CHECKPOINT:
                 raise CannotLiftError("it is a training checkpoint; run `dp --pt freeze` first")
             raise CannotLiftError(f"it is a {self.format.value}")
@@ -69,3 +75,13 @@ class ModelFile:
                 f"{self.path} is a {self.format.value} file, but is truncated, damaged or not "
                 f"from DeePMD-kit ({cause})"
             ) from error
+
+
+@contextmanager
+def _perhaps_unknown() -> Iterator[None]:
+    """A file that parses, but is built as no reader expects, may well run as exported."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise CannotLiftError(f"it is built in a way that dprun does not know ({cause})") from error

@@ -59,9 +59,9 @@ def read_module(path: Path) -> Record:
     return module
 
 
-def read_serialised(path: Path) -> Tree:
+def as_serialised(module: Record, path: Path) -> Tree:
     kinds = ("EnergyModel", "DPZBLModel", "LinearEnergyModel")
-    with _fields(read_module(path), "model", *kinds) as model:
+    with _fields(module, "model", *kinds) as model:
         model.ignore("min_nbor_dist model_def_script precision_dict reverse_precision_dict")
         model.ignore("global_pt_float_precision global_pt_ener_float_precision")
         model.ignore("_hessian_enabled hess_fitting_def")
