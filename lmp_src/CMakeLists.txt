@@ -38,10 +38,14 @@ endif()
 add_library(dprunplugin MODULE plugin_stub.c)
 set_target_properties(dprunplugin PROPERTIES PREFIX "")
 target_link_libraries(dprunplugin PRIVATE ${CMAKE_DL_LIBS})
+# The stub is told whose MPI this is. It cannot include mpi.h, since LAMMPS's own is only for C++.
+file(READ ${LAMMPS_MPI_INCLUDE_DIR}/mpi.h mpi_header)
+if(mpi_header MATCHES "define (MPI_STUBS|OPEN_MPI)")
+  target_compile_definitions(dprunplugin PRIVATE ${CMAKE_MATCH_1})
+endif()
 
 string(TOUPPER "LAMMPS_${LAMMPS_SIZES}" sizes_macro)
 foreach(target dprun_pair dprunplugin)
-  # MPI's folder comes last, since it may hold all the headers of a system.
   target_include_directories(${target} SYSTEM PRIVATE ${LAMMPS_INCLUDE_DIR})
   target_include_directories(${target} SYSTEM PRIVATE ${LAMMPS_MPI_INCLUDE_DIR})
   target_compile_definitions(${target} PRIVATE

@@ -8,7 +8,6 @@
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
-#include <mpi.h> /* only for its macros, which tell whose it is */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -29,11 +29,11 @@ def test_the_2024_release(tmp_path, pot):
 
 
 @pytest.mark.parametrize(
-    ("flag", "named"), [("-DLAMMPS_BIGBIG", "bigbig"), ("-DOPEN_MPI", "Open MPI")]
+    ("flag", "named"),
+    [("-DLAMMPS_BIGBIG", "bigbig"), ("-DOPEN_MPI", "Open MPI"), ("-DMPI_STUBS", "no MPI")],
 )
 def test_other_sizes_or_mpi(flag, named, lmp):
-    (lmp.folder / "mpi.h").touch()
-    flags = ["-shared", "-fPIC", "-I.", "-DDPRUN_LAMMPS_RELEASE=20250722", flag]
+    flags = ["-shared", "-fPIC", "-DDPRUN_LAMMPS_RELEASE=20250722", flag]
     stub = ROOT / "lmp_src" / "plugin_stub.c"
     subprocess.run(["cc", *flags, stub, "-o", "dprunplugin.so"], cwd=lmp.folder, check=True)
     message = lmp.error(STYLE, ranks=2, env={"LAMMPS_PLUGIN_PATH": str(lmp.folder)})

@@ -14,7 +14,7 @@ EXPORTED = [case for case in cases(None, ".pb .pth .pt2 .pte .savedmodel") if ca
 @pytest.mark.parametrize("precision", ["model", "float32"])
 @pytest.mark.parametrize("case", LIFTED, ids=str)
 def test_fused(case, precision, monkeypatch):
-    # The published models add no shape that the small ones lack, and their tables are slow to build.
+    # The published models add no shape to the small ones, and their tables are slow to build.
     is_small = case.path.parent.parent.name != "wild"
     for isa in _native.instruction_sets().split()[: None if is_small else 1]:
         monkeypatch.setenv("DPRUN_ISA", isa)
