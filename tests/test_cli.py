@@ -8,6 +8,7 @@ import subprocess
 import dpdata
 import numpy as np
 import pytest
+import torch
 from ase.calculators.emt import EMT
 from ase.io import read, write
 from cases import FIXTURES
@@ -57,6 +58,16 @@ def test_info(dprun, model_file):
     assert facts["engine"] == "fused" and 0 < facts["table_force_error"] < 1e-7
     assert "Cu \\x1b[2J" in dprun("info", model_file(Maker(["Cu", "\x1b[2J"]).model()))
     assert "does not exist" in dprun("info", "absent.pb", status=1)
+
+
+def test_info_lists_the_heads_of_a_checkpoint(dprun, tmp_path):
+    state = {
+        "w": torch.ones(2),
+        "_extra_state": {"model_params": {"model_dict": {"a": {}, "b": {}}}},
+    }
+    torch.save({"model": state}, tmp_path / "model.pt")
+    facts = dprun("info", "model.pt", "--json")
+    assert (facts["heads"], facts["engine"]) == (["a", "b"], None)
 
 
 def test_check(dprun, tmp_path):

@@ -41,19 +41,33 @@ def table_error(model: "Description") -> float:
 @as_json
 def info(model: Path, as_json: bool, **options: Any) -> None:
     """Tell what a model file is, and how it would run."""
+    from ..formats import ModelFile
+    from ..formats.detect import Format
+    from ..formats.facts import training_script
     from ..potential import DeepPot
 
+    file = ModelFile(model)
+    script = training_script(file)
+    basics = {
+        "file": str(file.path),
+        "format": file.format.value,
+        "heads": list(script.get("model_dict", ())),
+    }
+    if file.format is Format.CHECKPOINT:
+        command = "dp --pt freeze" + " --head HEAD" * bool(basics["heads"])
+        show(basics | {"engine": None, "why": f"it must be frozen first: {command}"}, as_json)
+        return
+
     pot = DeepPot(model, **options)
-    evaluator, script = pot._evaluator, pot.get_model_def_script()
+    evaluator = pot._evaluator
     lifted, facts = evaluator.choice.description, evaluator.info
     descriptor = (
         descriptor_names(lifted) if lifted else [script.get("descriptor", {}).get("type", "?")]
     )
     reason = evaluator.choice.reason or "it is the fastest that runs this file"
     show(
-        {
-            "file": str(evaluator.path),
-            "format": evaluator.file.format.value,
+        basics
+        | {
             "elements": list(facts.type_map),
             "types": facts.n_types,
             "descriptor": descriptor,
@@ -67,7 +81,6 @@ def info(model: Path, as_json: bool, **options: Any) -> None:
             "aparam": facts.n_aparam,
             "charge_spin": facts.n_charge_spin,
             "passes_messages": facts.message_width > 0,
-            "heads": [],
             "engine": pot.engine,
             "device": pot.device,
             "precision": pot.precision,

@@ -14,7 +14,7 @@ from .serialised_descriptors import lift_type_embedding
 from .storage import read_script
 from .torch_export import read_extra
 from .torchscript import read_module, type_embedding_tree
-from .unpickle import Record
+from .unpickle import Record, unpickle
 
 
 def training_script(file: ModelFile) -> dict[str, Any]:
@@ -24,6 +24,9 @@ def training_script(file: ModelFile) -> dict[str, Any]:
             script = json.loads(file.graph.text("train_attr/training_script") or "{}").get("model")
         elif file.format is Format.TORCHSCRIPT:
             script = json.loads(read_module(file.path).state.get("model_def_script") or "{}")
+        elif file.format is Format.CHECKPOINT:
+            state = unpickle(file.path)
+            script = state.get("model", state)["_extra_state"]["model_params"]
         elif file.format in (Format.AOT, Format.EXPORTED_PROGRAM):
             script = json.loads(read_extra(file.path, "model_def_script.json") or "{}")
         elif file.format is Format.SAVED_MODEL:  # It is the one constant of its kind.
