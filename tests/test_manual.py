@@ -19,7 +19,7 @@ def test_page(page, lmp, monkeypatch):
         elif code.startswith("units"):
             lmp.run(code)
     for target, _, anchor in (
-        link.partition("#") for link in re.findall(r"\]\((?!http)(.*?)\)", text)
+        link.partition("#") for link in re.findall(r"\]\((?!http)(\S*?)\)", text)
     ):
         path = page.parent / (target or page.name)
         assert path.exists(), target

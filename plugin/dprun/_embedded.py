@@ -30,7 +30,7 @@ class Embedded:
     def __init__(self, request: str) -> None:
         """`request` is the reader's decision, from _host.py."""
         asked = json.loads(request)
-        file = ModelFile(asked["path"])
+        file = ModelFile(asked["path"], asked["head"])
         choice = Choice(file.lift() if asked["lifted"] else None, asked["reason"])
         engine = self._engine = open_engine(
             file, Options(**asked["options"]), choice, by_local_rank=True

@@ -43,8 +43,8 @@ class Evaluator:
         self, path: str | os.PathLike[str], head: str | None, given: dict[str, Any]
     ) -> None:
         options = self.options = resolve_options(given)
-        file = self.file = ModelFile(path)
-        self.choice = choose(file, options, head)
+        file = self.file = ModelFile(path, head)
+        self.choice = choose(file, options)
         self.path = file.path
         self.engine = open_engine(file, options, self.choice)
         self.info = self.engine.info

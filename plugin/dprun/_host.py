@@ -36,13 +36,17 @@ def handover(path: str, given: dict[str, str]) -> bytes:
     from .engines.handover import fused_handover, pack
     from .formats import ModelFile
 
-    head, file = given.pop("head", None), ModelFile(path)
+    file = ModelFile(path, given.pop("head", None))
     options = resolve_options(given, default_threads=1)
-    choice = choose(file, options, head)
+    choice = choose(file, options)
     if choice.description and list(candidates(file, options, choice)) == [("fused", False)]:
         precision = precision_of(choice.description, options)
         return fused_handover(choice.description, precision, options.threads)
-    request: dict[str, object] = {"path": str(file.path), "head": head, "options": asdict(options)}
+    request: dict[str, object] = {
+        "path": str(file.path),
+        "head": file.head,
+        "options": asdict(options),
+    }
     request |= {"lifted": choice.description is not None, "reason": choice.reason}
     return pack("python", [sys.executable, python_library(), _native.__file__, json.dumps(request)])
 

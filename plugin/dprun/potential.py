@@ -12,6 +12,7 @@ from ._evaluator import Evaluator, Frame
 from ._inputs import real_array, type_array
 from .model.description import Description
 from .model.info import Array
+from .model.networks import layers_in
 
 _LIST_BACKENDS = ("auto", "vesin", "native", "nv")
 
@@ -147,8 +148,15 @@ class DeepPot:
         for frame in self._frames(coords, cells, atom_types, mixed_type, fparam, aparam, None):
             seen = frame.types >= 0
             none = np.zeros((seen.sum(), 0))
+            charge_spin = np.array([model.info.default_charge_spin or ()])
             inputs = module._inputs(
-                frame.positions[seen], frame.cell, frame.pbc, frame.types[seen], none, none
+                frame.positions[seen],
+                frame.cell,
+                frame.pbc,
+                frame.types[seen],
+                none,
+                none,
+                charge_spin,
             )
             values = module._descriptors(inputs).numpy()
             rows.append(np.zeros((len(seen), values.shape[1]), values.dtype))
@@ -299,13 +307,9 @@ class DeepPot:
     def get_model_size(self) -> dict[str, int]:
         """The number of weights in the networks of a model that dprun can lift."""
         model = self._lifted("get_model_size")
-        parts = {
-            "descriptor": [
-                f for part in model.descriptors for f in part.functions if isinstance(f, tuple)
-            ],
-            "fitting-net": [network for term in model.terms for network in term.networks],
-        }
+        networks = [network for term in model.terms for network in term.networks]
         sizes = {
-            k: sum(layer.size for network in nets for layer in network) for k, nets in parts.items()
+            name: sum(layer.size for layer in layers_in(tuple(parts)))
+            for name, parts in (("descriptor", model.descriptors), ("fitting-net", networks))
         }
         return sizes | {"total": sum(sizes.values())}

@@ -26,9 +26,9 @@ __all__ = ["Inputs", "Model", "load", "save"]
 
 def load(model: PathLike, *, precision: str = "model", head: str | None = None) -> Model:
     """Any model that dprun can lift, as a module on the CPU with trainable parameters."""
-    file = ModelFile(model)
+    file = ModelFile(model, head)
     options = resolve_options({"engine": "reference", "precision": precision})
-    description = choose(file, options, head).description
+    description = choose(file, options).description
     assert description is not None
     module = Model(description, getattr(torch, precision_of(description, options)))
     module._source = file.path
@@ -68,7 +68,11 @@ def _with_weights_of(module: Model) -> Description:
     fittings = zip(term.fittings, own.fittings.network_of, offsets, strict=True)
     term = replace(
         term,
-        descriptors=(replace(part, functions=tuple(map(_network, own.descriptors[0].functions))),),
+        descriptors=(
+            replace(
+                part, functions=tuple(_network(x.function) for x in own.descriptors[0].embeddings)
+            ),
+        ),
         fittings=tuple(
             replace(fit, network=networks[k], offset=offset) for fit, k, offset in fittings
         ),

@@ -1,15 +1,15 @@
 find_package(Threads REQUIRED)
 find_package(pybind11 CONFIG REQUIRED)
 
+# What both the library and the Python module are built from.
+add_library(common OBJECT src/embedding.cpp src/engine.cpp src/isa.cpp src/model.cpp src/table.cpp)
+target_include_directories(common PUBLIC include)
+
 add_library(dprun SHARED
   src/api.cpp
   src/descriptor.cpp
-  src/embedding.cpp
-  src/engine.cpp
   src/fitting.cpp
   src/fused.cpp
-  src/isa.cpp
-  src/model.cpp
   src/neighbours.cpp
   src/pair_curves.cpp
   src/pair_table.cpp
@@ -17,14 +17,17 @@ add_library(dprun SHARED
   src/profile.cpp
   src/python_loader.cpp
   src/reader_process.cpp
-  src/table.cpp
   src/table_export.cpp
   src/term.cpp
   src/thread_pool.cpp
   src/triplets.cpp)
 target_include_directories(dprun PUBLIC include)
 target_compile_definitions(dprun PRIVATE DPRUN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(dprun PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(dprun PRIVATE common Threads::Threads ${CMAKE_DL_LIBS})
+
+pybind11_add_module(_native NO_EXTRAS
+  module.cpp embedded.cpp rows_module.cpp src/embedding_tables.cpp)
+target_link_libraries(_native PRIVATE common dprun)
 
 # Compiles the kernels once more, for vectors of `bytes` bytes and with the flags that follow.
 function(add_kernels name bytes)
@@ -35,6 +38,7 @@ function(add_kernels name bytes)
   target_compile_options(kernels_${name} PRIVATE
     -ffp-contract=fast -fno-math-errno -Wno-psabi ${ARGN})
   target_link_libraries(dprun PRIVATE kernels_${name})
+  target_link_libraries(_native PRIVATE kernels_${name})
 endfunction()
 
 add_kernels(portable 16)
@@ -43,8 +47,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx2 32 -mavx2 -mfma)
   add_kernels(avx512 64 -mavx512f -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
 endif()
-
-pybind11_add_module(_native NO_EXTRAS module.cpp embedded.cpp src/engine.cpp)
-target_link_libraries(_native PRIVATE dprun)
 
 install(TARGETS dprun _native LIBRARY DESTINATION dprun)

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "dprun.h"
+#include "rows_module.h"
 
 namespace py = pybind11;
 
@@ -115,6 +116,7 @@ Reals pair_tables(const py::bytes& request) {
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
+  dprun::bind_rows(module);
   module.def("pair_tables", pair_tables);
   module.def("instruction_sets", dprun_instruction_sets);
   py::class_<Engine>(module, "Engine")

@@ -24,12 +24,17 @@ def against_the_file(pot: "DeepPot", frame: "Frame", precision: str) -> Verdict:
 
     if pot.engine == "exported":
         return None, "the file's own code is what runs"
+    file = pot._evaluator.file
     for engine, what in (
         ("exported", "the file's own code"),
         ("reference", "the reference engine"),
     ):
+        if engine == pot.engine:
+            continue
         try:
-            judge = DeepPot(pot._evaluator.path, engine=engine, device="cpu", precision="model")
+            judge = DeepPot(
+                file.path, head=file.head, engine=engine, device="cpu", precision="model"
+            )
         except DprunError as error:
             problem = str(error)
             continue

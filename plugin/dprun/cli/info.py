@@ -12,11 +12,18 @@ if TYPE_CHECKING:
 
 
 def descriptor_names(model: "Description") -> list[str]:
-    from ..model.descriptors import PairDescriptor
+    from ..model.attention import AttentionDescriptor
+    from ..model.descriptors import LocalDescriptor, PairDescriptor
+    from ..model.dpa2 import Dpa2Descriptor
     from ..model.quintic import QuinticTable
 
     names = []
     for part in model.descriptors:
+        if not isinstance(part, LocalDescriptor):
+            names.append(
+                {AttentionDescriptor: "dpa1", Dpa2Descriptor: "dpa2"}.get(type(part), "dpa3")
+            )
+            continue
         name = "se_e3"
         if isinstance(part, PairDescriptor):
             name = "se_e2_a" if part.environment.selection.by_type else "se_atten"
@@ -42,7 +49,6 @@ def table_error(model: "Description") -> float:
 def info(model: Path, as_json: bool, **options: Any) -> None:
     """Tell what a model file is, and how it would run."""
     from ..formats import ModelFile
-    from ..formats.detect import Format
     from ..formats.facts import training_script
     from ..potential import DeepPot
 
@@ -51,11 +57,10 @@ def info(model: Path, as_json: bool, **options: Any) -> None:
     basics = {
         "file": str(file.path),
         "format": file.format.value,
-        "heads": list(script.get("model_dict", ())),
+        "heads": list(file.heads),
     }
-    if file.format is Format.CHECKPOINT:
-        command = "dp --pt freeze" + " --head HEAD" * bool(basics["heads"])
-        show(basics | {"engine": None, "why": f"it must be frozen first: {command}"}, as_json)
+    if file.heads and options["head"] is None and not file.checkpoint.has_default_head:
+        show(basics | {"engine": None, "why": "it needs a --head"}, as_json)
         return
 
     pot = DeepPot(model, **options)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 from .._devices import CPU, Device, may_have_a_gpu, open_gpu
 from .._errors import CannotLiftError, DprunError, DprunWarning, import_extra
@@ -28,39 +29,71 @@ class Choice:
     """Why `auto` did not lift the file."""
 
 
-def choose(file: ModelFile, options: Options, head: str | None) -> Choice:
-    if head is not None:
-        _warn(f"{file.path} is a model with a single head, so head={head!r} has no effect")
+def choose(file: ModelFile, options: Options) -> Choice:
+    if file.head is not None and not file.heads:
+        _warn(f"{file.path} is a model with a single head, so head={file.head!r} has no effect")
     if options.engine == "exported":
         return Choice(None)
+    may_export = options.engine == "auto" and file.format in exported.FORMATS
     try:
-        return Choice(_lift(file, may_fall_back=options.engine == "auto"))
+        model = file.lift()
+        if not model.is_local:
+            _refuse_unless_it_pays(file, options.engine, may_export)
+        _check_against_the_file(file, model, may_export)
     except CannotLiftError as error:
-        if options.engine == "auto" and file.format in exported.FORMATS:
+        if may_export:
             return Choice(None, str(error))
         subject = "dprun" if options.engine == "auto" else f"the {options.engine} engine"
         raise DprunError(f"{subject} cannot run {file.path}: {error}") from None
+    return Choice(model)
 
 
-def _lift(file: ModelFile, may_fall_back: bool) -> Description:
-    if file.format is not Format.GRAPH:
-        return file.lift()
+def _refuse_unless_it_pays(file: ModelFile, engine: str, may_export: bool) -> None:
+    """For a model that only the reference engine can run in its lifted form."""
+    if engine == "fused":
+        raise CannotLiftError("its descriptor has attention layers or passes messages")
+    if may_export and file.format is Format.GRAPH and not find_spec("torch"):
+        raise CannotLiftError("its attention layers run lifted only with torch, which is faster")
+
+
+def _check_against_the_file(file: ModelFile, model: Description, may_export: bool) -> None:
+    """Graphs are built in many ways, and the code of DPA has changed between releases."""
     from ..tfgraph.interpreter import MissingOpError
 
-    model = file.lift()
+    is_script = file.format is Format.TORCHSCRIPT and not model.is_local and file.has_code
+    if not (is_script or file.format is Format.GRAPH):
+        return
+    lifted, what = _plainest(model), "code" if is_script else "graph"
     try:
-        graph = ProgramEngine("exported", exported.open_program(file, "cpu", 1), 1)
+        own = ProgramEngine("exported", exported.open_program(file, "cpu", 1), 1)
     except MissingOpError as error:
         _warn(f"the lifted model cannot be checked against its graph: {error}")
-        return model
+        return
     with file.reading():
-        how = difference(FusedEngine(model, "float64", 1, tabulate=False), graph, model)
+        how = difference(lifted, own, model)
     if how is None:
-        return model
-    problem = f"its lifted form differs from its own graph {how}"
-    if may_fall_back:
-        _warn(f"{file.path}: {problem}, so the graph itself is run. Please report this file")
+        return
+    problem = f"its lifted form differs from its own {what} {how}"
+    if may_export:
+        _warn(f"{file.path}: {problem}, so the {what} itself is run. Please report this file")
     raise CannotLiftError(problem)
+
+
+def _plainest(model: Description) -> Engine:
+    """An engine on the CPU that starts at once and approximates nothing."""
+    if model.is_local:
+        return FusedEngine(model, "float64", 1, tabulate=False)
+    return ProgramEngine("reference", _reference(model, "float64", "cpu", plain=True), 1)
+
+
+def _reference(model: Description, precision: str, device: str, plain: bool = False) -> Program:
+    import_extra("torch", "the reference engine" if model.is_local else "a DPA model")
+    from .dpa import DpaProgram
+    from .reference import ReferenceProgram
+
+    if model.is_local:
+        return ReferenceProgram(model, precision, device)
+    return DpaProgram(model, precision, device, plain)
 
 
 def _warn(message: str) -> None:
@@ -74,9 +107,8 @@ def precision_of(description: Description, options: Options) -> str:
 def candidates(file: ModelFile, options: Options, choice: Choice) -> Iterator[tuple[str, bool]]:
     """The engines to try in turn, and whether each is on a GPU."""
     model, named = choice.description, options.device.startswith("cuda")
-    engine = (
-        "exported" if model is None else "fused" if options.engine == "auto" else options.engine
-    )
+    fastest = "exported" if model is None else "fused" if model.is_local else "reference"
+    engine = fastest if options.engine == "auto" else options.engine
     obstacle = None
     if model is None and file.format not in exported.ON_TORCH:
         obstacle = f"a {file.format.value} that is not lifted runs only on the CPU"
@@ -88,10 +120,13 @@ def candidates(file: ModelFile, options: Options, choice: Choice) -> Iterator[tu
         obstacle = "the fused engine has se_e3 only on the CPU"
 
     if not obstacle and (named or (options.device == "auto" and may_have_a_gpu())):
+        # On a GPU the lifted form of DPA is not known to be faster than the file's own code.
+        if options.engine == "auto" and engine == "reference" and file.format is Format.TORCHSCRIPT:
+            yield "exported", True
         yield engine, True
     if not named:
         yield engine, False
-    elif model and options.engine == "auto":
+    elif engine == "fused" and options.engine == "auto":
         yield "reference", True
     elif obstacle:
         raise DprunError(f"{file.path} cannot run on {options.device}: {obstacle}")
@@ -126,7 +161,7 @@ def _checked(engine: Engine, file: ModelFile, options: Options, choice: Choice) 
     from .cuda.engine import DeviceEngine
 
     if model := choice.description:
-        judge: Engine = FusedEngine(model, "float64", 1, tabulate=False)
+        judge = _plainest(model)
     elif file.format is Format.AOT and isinstance(engine, DeviceEngine):
         judge = engine.program  # Its machine code is for one device, so only the list is judged.
     else:
@@ -140,12 +175,8 @@ def _open(file: ModelFile, options: Options, choice: Choice, name: str, device: 
     model, why = choice.description, choice.reason and f" ({choice.reason})"
     if model and name == "fused" and device is CPU:
         return FusedEngine(model, precision_of(model, options), options.threads)
-    program: Program
-    if model:
-        import_extra("torch", "the reference engine")
-        from .reference import ReferenceProgram
-
-        program = ReferenceProgram(model, precision_of(model, options), device.torch_name)
+    if model and name != "exported":
+        program = _reference(model, precision_of(model, options), device.torch_name)
     else:
         program = exported.open_program(file, device.torch_name, options.threads)
     on_host = ProgramEngine(name, program, options.threads)

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import __version__
 from ..model.description import Description, Term
-from ..model.descriptors import FADES, Descriptor, TripletDescriptor
+from ..model.descriptors import FADES, LocalDescriptor, TripletDescriptor
 from ..model.info import ModelInfo, Selection
 from ..model.networks import ACTIVATIONS, Network
 from ..model.quintic import QuinticTable
@@ -54,6 +54,7 @@ def fused_handover(
 def _term(term: Term) -> Iterator[Any]:
     yield len(term.descriptors)
     for descriptor in term.descriptors:
+        assert isinstance(descriptor, LocalDescriptor)
         yield isinstance(descriptor, TripletDescriptor)
         yield from descriptor_fields(descriptor)
     yield from (term.type_features.shape[1], term.type_features, term.vacuum_has_type)
@@ -62,7 +63,7 @@ def _term(term: Term) -> Iterator[Any]:
     yield [*term.fparam.inverse_std, *term.aparam.inverse_std]
     yield len(networks := term.networks)
     for network in networks:
-        yield from _network(network)
+        yield from network_fields(network)
     for fit in term.fittings:
         yield from (networks.index(fit.network), fit.scale, fit.offset, fit.subtract_vacuum)
 
@@ -71,7 +72,7 @@ def _selection(selection: Selection) -> Iterator[Any]:
     yield from (selection.rcut, selection.by_type, *selection.sel, selection.overall)
 
 
-def descriptor_fields(descriptor: Descriptor) -> Iterator[Any]:
+def descriptor_fields(descriptor: LocalDescriptor) -> Iterator[Any]:
     environment = descriptor.environment
     yield from _selection(environment.selection)
     yield from (environment.rcut_smth, environment.switch_width, environment.protection)
@@ -84,12 +85,16 @@ def descriptor_fields(descriptor: Descriptor) -> Iterator[Any]:
         yield from (descriptor.normaliser, descriptor.axis)
         yield from (0, ()) if inputs is None else (inputs.shape[-1], inputs)
         yield from (
-            (False,) if gate is None else (True, gate.values, FADES.index(gate.fade), gate.radius)
+            (False,)
+            if gate is None
+            else (True, gate.values, FADES.index(gate.fade.kind), gate.fade.radius)
         )
     yield len(descriptor.functions)
     for function in descriptor.functions:
         yield isinstance(function, QuinticTable)
-        yield from _table(function) if isinstance(function, QuinticTable) else _network(function)
+        yield from (
+            _table(function) if isinstance(function, QuinticTable) else network_fields(function)
+        )
     yield descriptor.which
 
 
@@ -99,7 +104,7 @@ def _table(table: QuinticTable) -> Iterator[Any]:
     yield from (table.coefficients.dtype == np.float32, table.coefficients[: grids.last + 1])
 
 
-def _network(network: Network) -> Iterator[Any]:
+def network_fields(network: Network) -> Iterator[Any]:
     yield len(network)
     for layer in network:
         yield from layer.weight.shape

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._errors import InputError
 from ..model.description import Description
-from ..model.descriptors import TripletDescriptor
+from ..model.descriptors import LocalDescriptor, TripletDescriptor
 from ..modules.energies import AtomEnergies, PairTable
 from ..neighbours.nearest import Nearest
 from .patch import Patch
@@ -25,30 +25,41 @@ class ReferenceProgram(TorchProgram):
                 part.channels
                 * sum(part.environment.selection.sel) ** (1 + isinstance(part, TripletDescriptor))
                 for part in model.descriptors
+                if isinstance(part, LocalDescriptor)
             )
+            or 1
         )
         module = AtomEnergies(model, getattr(torch, precision))
         self.module = module.requires_grad_(False).to(device)
+
+    def energies(
+        self, patch: Patch, centres: Tensor | slice, nearest: Nearest, passed: Tensor | None = None
+    ) -> Tensor:
+        types = patch.types[centres]
+        none = self.space.full((len(types), 0), 0)
+        fparam = none if patch.fparam is None else patch.fparam.expand(len(types), -1)
+        aparam = none if patch.aparam is None else patch.aparam[centres]
+        energies: Tensor = self.module(nearest, types, fparam, aparam, passed)
+        table = self.module.pair_table
+        if (
+            table
+            and energies.isnan().any()
+            and (table.distances(nearest)[0] < table.table.start).any()
+        ):
+            start = table.table.start
+            raise InputError(f"two atoms are closer than {start:g} Å, where the pair table begins")
+        return energies
 
     def run(self, patch: Patch) -> PatchResult:
         n, positions = patch.n_centres, patch.positions.detach().requires_grad_()
         filled = (patch.nearest.atoms >= 0)[..., None]
         vectors = (positions[patch.nearest.atoms] - positions[:n, None]) * filled
         nearest, types = replace(patch.nearest, vectors=vectors), patch.types[:n]
-        none = self.space.full((n, 0), 0)
-        fparam = none if patch.fparam is None else patch.fparam.expand(n, -1)
-        energies = self.module(
-            nearest, types, fparam, none if patch.aparam is None else patch.aparam
+        energies, table, virials = (
+            self.energies(patch, slice(n), nearest),
+            self.module.pair_table,
+            None,
         )
-
-        table, virials = self.module.pair_table, None
-        if (
-            table
-            and (table.distances(nearest)[0] < table.table.start).any()
-            and energies.isnan().any()
-        ):
-            start = table.table.start
-            raise InputError(f"two atoms are closer than {start:g} Å, where the pair table begins")
         shares = bool(table and table.table.shares_virial and patch.per_atom)
         forces = -torch.autograd.grad(energies.sum(), positions, retain_graph=shares)[0]
         if table and shares:

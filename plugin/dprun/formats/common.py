@@ -24,7 +24,8 @@ def check_outputs(names: list[str]) -> None:
 def weights(array: Array) -> Array:
     """A network's matrix, whose type is that network's precision."""
     if array.dtype not in (np.float32, np.float64):
-        raise CannotLiftError(f"its networks have the precision {array.dtype}")
+        name = "bfloat16" if array.dtype == "V2" else array.dtype
+        raise CannotLiftError(f"its networks have the precision {name}")
     return array
 
 

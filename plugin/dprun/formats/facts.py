@@ -10,11 +10,11 @@ import numpy as np
 from ..model.info import Array
 from .detect import Format
 from .model_file import ModelFile
-from .serialised_descriptors import lift_type_embedding
+from .serialised_local import lift_type_embedding
 from .storage import read_script
 from .torch_export import read_extra
 from .torchscript import read_module, type_embedding_tree
-from .unpickle import Record, unpickle
+from .unpickle import Record
 
 
 def training_script(file: ModelFile) -> dict[str, Any]:
@@ -25,8 +25,7 @@ def training_script(file: ModelFile) -> dict[str, Any]:
         elif file.format is Format.TORCHSCRIPT:
             script = json.loads(read_module(file.path).state.get("model_def_script") or "{}")
         elif file.format is Format.CHECKPOINT:
-            state = unpickle(file.path)
-            script = state.get("model", state)["_extra_state"]["model_params"]
+            script = file.checkpoint.script
         elif file.format in (Format.AOT, Format.EXPORTED_PROGRAM):
             script = json.loads(read_extra(file.path, "model_def_script.json") or "{}")
         elif file.format is Format.SAVED_MODEL:  # It is the one constant of its kind.

@@ -43,6 +43,15 @@ class Fields:
         for name in names.split():
             self._left.pop(name, None)
 
+    def ignore_settings(self) -> None:
+        """Drops all but arrays and inner parts, where the settings only repeat the outer ones."""
+
+        def holds_weights(value: Any) -> bool:
+            inner = isinstance(value, list) and any(map(holds_weights, value))
+            return inner or isinstance(value, dict | np.ndarray)
+
+        self._left = {name: value for name, value in self._left.items() if holds_weights(value)}
+
     def rest(self) -> dict[str, Any]:
         """Takes all that is left, for another reader to judge."""
         left, self._left = self._left, {}

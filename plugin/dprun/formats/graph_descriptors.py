@@ -5,9 +5,11 @@ from itertools import accumulate
 
 import numpy as np
 
+from ..model.attention import AttentionDescriptor, AttentionLayer
+from ..model.description import Descriptor
 from ..model.descriptors import (
-    Descriptor,
     Environment,
+    Fade,
     Function,
     Gate,
     PairDescriptor,
@@ -19,6 +21,7 @@ from ..model.quintic import QuinticTable
 from ..tfgraph.deepmd_ops import selection_of
 from ..tfgraph.graphdef import Node
 from .common import statistics
+from .graph_attention import attention_layers, cubic_fade, with_attention
 from .graph_patterns import (
     behind,
     constant,
@@ -34,8 +37,6 @@ from .graph_patterns import (
 from .graph_types import by_pair, environments_of
 
 _PRODUCTS = ("BatchMatMul", "BatchMatMulV2", "Einsum")
-_RISE = ("Sub", 1, ("Mul", "RADIUS", "s"))
-_CUBIC_FADE = ("Maximum", ("Minimum", ("Add", ("Mul", ("Mul", ("Neg", "u"), "u"), "u"), 1), 1), 0)
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class _Use:
     """The slice of the environment matrix that it is fed from."""
     type_inputs: tuple[Node, ...] = ()
     gate: Node | None = None
+    attention: tuple[tuple[AttentionLayer, Fade], ...] = ()
 
 
 def lift_descriptor(by_type: list[Node], n_types: int) -> Descriptor:
@@ -83,10 +85,12 @@ class _Reader:
         none = np.zeros((n_types, n_types), dtype=bool)
         self._environment = Environment(self._selection, start, width, 0.0, mean, std, none, none)
 
-    def pairs(self, by_type: list[Node]) -> PairDescriptor:
+    def pairs(self, by_type: list[Node]) -> PairDescriptor | AttentionDescriptor:
         read = {node: self._sum(node) for node in dict.fromkeys(by_type) if not is_zero(node)}
         shapes = {(normaliser, axis) for _, normaliser, axis in read.values()}
-        extras = {(u.type_inputs, u.gate) for uses, _, _ in read.values() for u in uses}
+        extras = {
+            (u.type_inputs, u.gate, u.attention) for uses, _, _ in read.values() for u in uses
+        }
         if len(shapes) != 1 or len(extras) != 1:
             raise unexpected(self._op)
         rows: list[list[Function | None]] = [[None] * (self._n + 1) for _ in by_type]
@@ -96,15 +100,16 @@ class _Reader:
                 for b in served:
                     rows[a][b] = use.function if kept is None or kept[a, b] else None
 
-        inputs, gate = extras.pop()
+        inputs, gate, attention = extras.pop()
         tables = [by_pair(node, self._n, self._selection) for node in inputs]
-        return PairDescriptor(
+        pairs = PairDescriptor(
             self._environment,
             *numbered(rows),
             *shapes.pop(),
             type_inputs=np.concatenate(tables, axis=-1) if tables else None,
             gate=self._gate(gate) if gate else None,
         )
+        return with_attention(pairs, attention) if attention else pairs
 
     def _sum(self, node: Node) -> tuple[list[_Use], float, int]:
         """The embeddings, the normaliser and the axis."""
@@ -151,10 +156,10 @@ class _Reader:
         return range(self._spans.index(span), self._spans.index(span) + 1), kept
 
     def _gate(self, node: Node) -> Gate:
-        if found := match(node, ("Mul", "values", _CUBIC_FADE)):
-            radius = require(found["u"], _RISE)["RADIUS"].value.item()
-            return Gate(by_pair(found["values"], self._n, self._selection), "cubic", radius)
-        return Gate(by_pair(node, self._n, self._selection), "none")
+        if (found := match(node, ("Mul", "values", ("Maximum",)))) is None:
+            return Gate(by_pair(node, self._n, self._selection), Fade("none"))
+        (fade,) = (skip(x) for x in skip(node).inputs if skip(x) is not found["values"])
+        return Gate(by_pair(found["values"], self._n, self._selection), cubic_fade(fade))
 
     def triplets(self, total: Node) -> TripletDescriptor:
         rows: list[list[Function | None]] = [[None] * self._n for _ in range(self._n)]
@@ -188,7 +193,7 @@ def _function(node: Node) -> tuple[Function, Node]:
 
 
 def _embedding(node: Node, has_directions: bool = True) -> _Use:
-    node, gate = skip(node), None
+    (attention, node), gate = attention_layers(node), None
     if node.op == "TabulateFusionSeAtten":
         gate = node.inputs[4]
     elif not last_layer(node) and (found := match(node, ("Add", ("Mul", "g", "gate"), "g"))):
@@ -200,4 +205,4 @@ def _embedding(node: Node, has_directions: bool = True) -> _Use:
         if found["START"].value.any() or found["SIZE"].value[-1] != 1:
             raise unexpected(x)
         x = found["rows"]
-    return _Use(function, x, tuple(type_inputs), gate)
+    return _Use(function, x, tuple(type_inputs), gate, attention)

@@ -31,7 +31,6 @@ from .graph_types import by_centre, environments_of
 # Parts of op names that give away a feature, and what to call it.
 _OTHER_FEATURES = {
     "Nvnmd": "it is an NVNMD model",
-    "Softmax": "its descriptor has attention layers",
     "SeAMask": "its descriptor is of the type se_a_mask",
     "SeAEf": "its descriptor is of the type se_a_ef",
 }

@@ -1,6 +1,7 @@
 """A model file of any format, and the way from it to a description."""
 
 import os
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,14 +14,27 @@ from .detect import Format, detect
 
 if TYPE_CHECKING:
     from ..tfgraph.graphdef import Graph
+    from .checkpoint import Checkpoint
 
 
 class ModelFile:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], head: str | None = None) -> None:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"the model must be the path of a file, got {type(path).__name__}")
         self.path = Path(os.path.expanduser(path)).absolute()
-        self.format = detect(self.path)
+        self.format, self.head = detect(self.path), head
+
+    @cached_property
+    def checkpoint(self) -> "Checkpoint":
+        from .checkpoint import Checkpoint
+
+        with self.reading():
+            return Checkpoint(self.path)
+
+    @property
+    def heads(self) -> dict[str, list[str]]:
+        """Those of a multi-task checkpoint, each with its aliases."""
+        return self.checkpoint.heads if self.format is Format.CHECKPOINT else {}
 
     @cached_property
     def graph(self) -> "Graph":
@@ -28,6 +42,12 @@ class ModelFile:
 
         with self.reading():
             return Graph(self.path.read_bytes())
+
+    @property
+    def has_code(self) -> bool:
+        """Whether a `.pth` is more than its options and weights."""
+        with self.reading(), zipfile.ZipFile(self.path) as archive:
+            return any("/code/" in name for name in archive.namelist())
 
     def lift(self) -> Description:
         """The file's description. Raises CannotLiftError if it has something that none holds."""
@@ -55,7 +75,9 @@ class ModelFile:
             if self.format is Format.YAML:
                 return serialised.lift_serialised(storage.read_yaml(self.path))
             if self.format is Format.CHECKPOINT:
-                raise CannotLiftError("it is a training checkpoint; run `dp --pt freeze` first")
+                checkpoint = self.checkpoint
+                with _perhaps_unknown():
+                    return serialised.lift_serialised(checkpoint.as_serialised(self.head))
             raise CannotLiftError(f"it is a {self.format.value}")
 
     @contextmanager

@@ -5,12 +5,22 @@ from dataclasses import replace
 import numpy as np
 
 from .._errors import CannotLiftError
-from ..model.description import NO_PARAMETERS, Description, Fitting, PairTable, Parameters, Term
+from ..model.description import (
+    NO_PARAMETERS,
+    Description,
+    Descriptor,
+    Fitting,
+    MessageDescriptor,
+    PairTable,
+    Parameters,
+    Term,
+)
 from ..model.info import Array, Selection
 from ..model.networks import Network
 from .common import not_an_energy_model, with_inputs_in_order
 from .fields import Fields
-from .serialised_descriptors import Part, lift_descriptor, pair_mask
+from .serialised_descriptors import lift_descriptor
+from .serialised_local import Part, pair_mask
 from .serialised_networks import Tree, lift_networks
 
 _LEAST_WEIGHT = 1e-20
@@ -78,6 +88,7 @@ def _standard(model: Fields, hidden: Array, type_map: tuple[str, ...]) -> Descri
         default_fparam = fields.take("default_fparam", None)
         fittings = _fittings(fields, _input_order(parts))
     features = [part.type_features for part in parts if part.type_features is not None]
+    _refuse_several_messengers([part.descriptor for part in parts])
     term = Term(
         descriptors=tuple(part.descriptor for part in parts),
         fittings=fittings,
@@ -87,6 +98,11 @@ def _standard(model: Fields, hidden: Array, type_map: tuple[str, ...]) -> Descri
     )
     default = tuple(default_fparam) if default_fparam and fparam.size else None
     return Description(type_map, (term,), _precision(tree["@variables"]["bias_atom_e"]), default)
+
+
+def _refuse_several_messengers(descriptors: list[Descriptor]) -> None:
+    if sum(isinstance(part, MessageDescriptor) for part in descriptors) > 1:
+        raise CannotLiftError("several of its descriptors pass messages")
 
 
 def _input_order(parts: list[Part]) -> list[tuple[int, int]]:
@@ -120,6 +136,8 @@ def _combination(fields: Fields, hidden: Array, type_map: tuple[str, ...]) -> De
         raise CannotLiftError("its pair table has a smaller sel than its descriptor")
     if len({model.default_fparam for model in models if model.info.n_fparam}) > 1:
         raise CannotLiftError("its parts differ in default_fparam")
+
+    _refuse_several_messengers([part for model in models for part in model.descriptors])
 
     n = len(hidden)
     terms = tuple(

@@ -1,203 +1,72 @@
-"""Lifts the descriptors of a serialised model."""
+"""Lifts a serialised model's descriptor, of any kind."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from .._errors import CannotLiftError
-from ..model.descriptors import (
-    Descriptor,
-    Environment,
-    Function,
-    Gate,
-    PairDescriptor,
-    TripletDescriptor,
-    numbered,
-)
-from ..model.info import Array, Selection
-from ..model.networks import Network, apply_network
-from ..model.quintic import QuinticTable
-from .common import statistics
+from ..model.attention import AttentionDescriptor
+from ..model.description import Descriptor
+from ..model.descriptors import LocalDescriptor
+from ..model.info import Array
 from .fields import Fields
-from .serialised_networks import Tree, lift_network, lift_networks
+from .serialised_attention import lift_se_atten
+from .serialised_dpa2 import lift_dpa2
+from .serialised_dpa3 import lift_dpa3
+from .serialised_local import Part, lift_se_a, lift_se_r, lift_se_t
+from .serialised_networks import Tree
 
-
-@dataclass(frozen=True)
-class Part:
-    """One part of a hybrid, or a whole descriptor."""
-
-    descriptor: Descriptor
-    type_features: Array | None = None
-    """What follows the descriptor's own features."""
-
-
-def pair_mask(pairs: list[list[int]], n_types: int) -> Array:
-    mask = np.zeros((n_types, n_types), dtype=bool)
-    for a, b in pairs:
-        mask[a, b] = mask[b, a] = True
-    return mask
+_KINDS = {
+    **dict.fromkeys(("se_e2_a", "se_a"), lift_se_a),
+    **dict.fromkeys(("se_e2_r", "se_r"), lift_se_r),
+    **dict.fromkeys(("se_e3", "se_t", "se_at", "se_a_3be"), lift_se_t),
+    **dict.fromkeys(("dpa1", "se_atten", "se_atten_v2"), lift_se_atten),
+    "dpa2": lift_dpa2,
+    "dpa3": lift_dpa3,
+}
 
 
 def lift_descriptor(tree: Tree, hidden: Array) -> list[Part]:
     with Fields(tree, "descriptor") as fields:
         kind = fields.take("type", "se_e2_a")
+        if kind not in (*_KINDS, "hybrid"):
+            raise CannotLiftError(f"its descriptor is of the type {kind}")
         fields.expect("@version", 1, 2, 3)
-        fields.ignore("@class resnet_dt set_davg_zero activation_function precision")
-        fields.ignore("type_map trainable neuron ntypes")
         fields.expect("spin", None)
+        fields.ignore("@class resnet_dt set_davg_zero precision type_map trainable neuron ntypes")
+        fields.ignore("use_econf_tebd use_tebd_bias")  # The type embedding has them too.
         if kind == "hybrid":
             return _hybrid(
                 [part for item in fields.take("list") for part in lift_descriptor(item, hidden)]
             )
-        if kind not in _KINDS:
-            raise CannotLiftError(f"its descriptor is of the type {kind}")
-        return [_KINDS[kind](fields, hidden)]
+        part = _KINDS[kind](fields, hidden)
+        fields.ignore("activation_function")
+        return [part]
 
 
 def _hybrid(parts: list[Part]) -> list[Part]:
     """The parts choose their slots from one list, which is as long as the longest needs."""
-    selections = [part.descriptor.environment.selection for part in parts]
+    selections = [part.descriptor.selections[0] for part in parts]
     if all(selection.by_type for selection in selections):
         overall = int(np.max([selection.sel for selection in selections], axis=0).sum())
     else:
         overall = max(sum(selection.sel) for selection in selections)
     rcut, joined = max(selection.rcut for selection in selections), []
     for part, selection in zip(parts, selections, strict=True):
-        environment = replace(
-            part.descriptor.environment, selection=replace(selection, overall=overall)
-        )
         # On the shared list, an excluded neighbour beyond the part's cutoff would mute its slot.
-        if environment.muted.any() and selection.rcut < rcut:
+        if (descriptor := part.descriptor).environment.muted.any() and selection.rcut < rcut:
             raise CannotLiftError("a part of its hybrid has exclude_types and a shorter cutoff")
-        joined.append(replace(part, descriptor=replace(part.descriptor, environment=environment)))
+        if selection.rcut < rcut and _sees_past_its_cutoff(descriptor):
+            raise CannotLiftError("a part of its hybrid is not smooth at its shorter cutoff")
+        if isinstance(descriptor, LocalDescriptor):  # Only slots by type can reach past their sum.
+            longer = replace(descriptor.environment, selection=replace(selection, overall=overall))
+            descriptor = replace(descriptor, environment=longer)
+        joined.append(replace(part, descriptor=descriptor))
     return joined
 
 
-def _environment(
-    fields: Fields, hidden: Array, by_type: bool = True, columns: int = 4
-) -> Environment:
-    with Fields(fields.take("env_mat", {}), "descriptor") as environment:
-        environment.expect("use_exp_switch", False)
-        environment.ignore("rcut rcut_smth protection")
-    n, sel = len(hidden), tuple(map(int, np.ravel(fields.take("sel"))))
-    rcut, rcut_smth = float(fields.take("rcut")), float(fields.take("rcut_smth"))
-    mean, std = statistics(fields.take("davg"), fields.take("dstd"), n, columns)
-    return Environment(
-        selection=Selection(rcut, sel if by_type else (sum(sel),), by_type, overall=sum(sel)),
-        rcut_smth=rcut_smth,
-        switch_width=rcut - rcut_smth,
-        protection=float(fields.take("env_protection", 0.0)),
-        mean=mean,
-        std=std,
-        muted=pair_mask(fields.take("exclude_types", []), n),
-        hidden=hidden,
-    )
-
-
-def _functions(fields: Fields, for_angles: bool = False) -> list[Function | None]:
-    """The embedding nets, or the tables that a compressed file runs in their place."""
-    networks = lift_networks(fields.take("embeddings"))
-    with Fields(fields.take("compress", None) or {}, "descriptor") as compress:
-        rows, layouts = compress.take("compress_data", None), compress.take("compress_info", None)
-        compress.ignore("type_embd_data tebd_compress")
-        if not compress.take("geo_compress", rows is not None):
-            return list(networks)
-    functions: list[Function | None] = []
-    for network, table, layout in zip(networks, rows, layouts, strict=True):
-        function = QuinticTable.of(table, layout, for_angles) if table.size else None
-        if function and network and not for_angles:
-            x = layout[:1] + 1
-            if not np.allclose(function.evaluate(x)[0], apply_network(network, x), atol=1e-3):
-                raise CannotLiftError("its compressed tables are not those of its networks")
-        functions.append(function or network)
-    return functions
-
-
-def _se_a(fields: Fields, hidden: Array) -> Part:
-    environment, functions, n = _environment(fields, hidden), _functions(fields), len(hidden)
-    one_side = fields.take("type_one_side")
-    rows = [[functions[b if one_side else a + b * n] for b in range(n)] + [None] for a in range(n)]
-    slots, axis = sum(environment.selection.sel), int(fields.take("axis_neuron"))
-    return Part(PairDescriptor(environment, *numbered(rows), slots, _positive(axis)))
-
-
-def _se_r(fields: Fields, hidden: Array) -> Part:
-    fields.expect("type_one_side", True)
-    environment = _environment(fields, hidden, columns=1)
-    rows = [[*_functions(fields), None]] * len(hidden)
-    return Part(PairDescriptor(environment, *numbered(rows), 5 * sum(environment.selection.sel), 0))
-
-
-def _se_t(fields: Fields, hidden: Array) -> Part:
-    environment, functions, n = _environment(fields, hidden), _functions(fields, True), len(hidden)
-    rows = [[functions[b + c * n] if b <= c else None for c in range(n)] for b in range(n)]
-    sel = np.maximum(environment.selection.sel, 1)
-    return Part(TripletDescriptor(environment, *numbered(rows), 1 / np.outer(sel, sel)))
-
-
-def lift_type_embedding(tree: Tree, n_types: int) -> Array:
-    """A row for each type, and one of zeros for empty slots."""
-    with Fields(tree, "type embedding") as fields:
-        fields.expect("@version", 1, 2)
-        fields.ignore("@class ntypes neuron resnet_dt precision activation_function trainable")
-        fields.ignore("padding use_tebd_bias type_map")
-        # The electron configurations are in a `.pth`, but only DeePMD-kit's code has them else.
-        given, configurations = (
-            fields.take("econf_tebd", None),
-            fields.take("use_econf_tebd", False),
-        )
-        if configurations and given is None:
-            raise CannotLiftError("its type embedding has use_econf_tebd")
-        inputs = given if configurations else np.eye(n_types)
-        return np.pad(
-            apply_network(lift_network(fields.take("embedding")), inputs), ((0, 1), (0, 0))
-        )
-
-
-def _se_atten(fields: Fields, hidden: Array) -> Part:
-    fields.expect("attn_layer", 0)
-    fields.expect("lmax", 1)
-    fields.ignore("attn attn_dotr attn_mask attention_layers scaling_factor normalize temperature")
-    fields.ignore("trainable_ln ln_eps tebd_dim use_econf_tebd use_tebd_bias")
-    n, environment = len(hidden), _environment(fields, hidden, by_type=False)
-    embedding = lift_type_embedding(fields.take("type_embedding"), n)
-    pairs = np.broadcast_to(embedding, (n, *embedding.shape))
-    if not fields.take("type_one_side"):
-        pairs = np.concatenate([pairs, np.broadcast_to(embedding[:n, None], pairs.shape)], axis=-1)
-
-    # se_atten_v2 has neither option, and is stripped and smooth.
-    stripped = fields.take("tebd_input_mode", "strip") == "strip"
-    smooth, gate = fields.take("smooth_type_embedding", True), None
-    if stripped:
-        network: Network = lift_networks(fields.take("embeddings_strip"))[0] or ()
-        gate = Gate(apply_network(network, pairs), "switch" if smooth else "none")
-    if environment.mean.any() and not (stripped and smooth):
-        raise CannotLiftError(
-            "with set_davg_zero off and no smooth stripped type embedding, its empty slots take "
-            "the type of the structure's first atom"
-        )
-    functions, which = numbered([_functions(fields)])
-    descriptor = PairDescriptor(
-        environment,
-        functions,
-        np.full((n, n + 1), which.item()),
-        normaliser=environment.selection.sel[0],
-        axis=_positive(int(fields.take("axis_neuron"))),
-        type_inputs=None if stripped else pairs,
-        gate=gate,
-    )
-    return Part(descriptor, embedding[:n] if fields.take("concat_output_tebd") else None)
-
-
-def _positive(axis: int) -> int:
-    if axis < 1:
-        raise CannotLiftError(f"its descriptor has axis_neuron = {axis}")
-    return axis
-
-
-_KINDS = {
-    **dict.fromkeys(("se_e2_a", "se_a"), _se_a),
-    **dict.fromkeys(("se_e2_r", "se_r"), _se_r),
-    **dict.fromkeys(("se_e3", "se_t", "se_at", "se_a_3be"), _se_t),
-    **dict.fromkeys(("dpa1", "se_atten", "se_atten_v2"), _se_atten),
-}
+def _sees_past_its_cutoff(descriptor: Descriptor) -> bool:
+    """Whether it tells an empty slot from a neighbour beyond its cutoff, given a longer list."""
+    if isinstance(descriptor, AttentionDescriptor):
+        return descriptor.fade.kind == "none"
+    return descriptor.environment.exponential_switch

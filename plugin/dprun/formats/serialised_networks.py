@@ -1,11 +1,15 @@
 """Lifts the networks of a serialised model."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from .._errors import CannotLiftError
-from ..model.networks import ACTIVATIONS, GELU_CUBIC, Activation, Layer, Network
+from ..model.attention import LayerNorm
+from ..model.checks import require
+from ..model.info import Array
+from ..model.networks import ACTIVATIONS, GELU_CUBIC, LINEAR, Activation, Layer, Network
 from .common import weights
 from .fields import Fields
 
@@ -52,3 +56,34 @@ def lift_activation(text: str | None) -> Activation:
     if name == "silut":
         return Activation(name, float(threshold or 3))
     return Activation(name, GELU_CUBIC if name == "gelu" else 0.0)
+
+
+def lift_dense(tree: Tree, activation: Activation = LINEAR, factor: Array | None = None) -> Layer:
+    """A layer that is stored bare, with the activation and the factor that its user applies."""
+    layer = lift_layer(tree)
+    if layer.activation != LINEAR or layer.timestep is not None or layer.skip:
+        raise CannotLiftError("a linear layer of its descriptor is not linear")
+    timestep = None if factor is None else np.broadcast_to(factor, layer.bias.shape)
+    return Layer(layer.weight, layer.bias, activation, timestep)
+
+
+def lift_layer_norm(tree: Tree, epsilon: float | None, factor: Array | float = 1.0) -> LayerNorm:
+    epsilon = 1e-5 if epsilon is None else epsilon
+    with Fields(tree, "layer norm") as fields:
+        fields.expect("@version", 1)
+        fields.expect("eps", epsilon)
+        fields.ignore("@class trainable precision")
+        return LayerNorm(fields.take("w") * factor, fields.take("b") * factor, epsilon)
+
+
+def lift_update_weights(
+    style: str, residuals: list[Array], count: int
+) -> tuple[float, Iterator[Array]]:
+    """The factor of the old features in a layer of DPA-2 or DPA-3, and that of each update."""
+    if style == "res_residual":
+        require(len(residuals) == count, "a layer's residuals do not match its updates")
+        return 1.0, iter(residuals)
+    if style not in ("res_avg", "res_incr"):
+        raise CannotLiftError(f"its descriptor has update_style = {style!r}")
+    share = max(count + (style == "res_avg"), 1) ** -0.5
+    return share if style == "res_avg" else 1.0, iter(np.full((int(count), 1), share))

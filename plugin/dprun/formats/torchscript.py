@@ -13,6 +13,7 @@ from .._errors import CannotLiftError, DamagedModelError
 from ..model.info import Array
 from .common import not_an_energy_model
 from .fields import Fields
+from .module_trees import descriptor_tree, plain_tree
 from .torch_export import read_extra
 from .unpickle import Record, unpickle
 
@@ -80,7 +81,7 @@ def _floors_weights(path: Path) -> bool:
 
 def _atomic_model(record: Record) -> Tree:
     fields = _fields(record, "model", *_MODEL_KINDS)
-    fields.expect("add_chg_spin_ebd", False)
+    fields.ignore("add_chg_spin_ebd")  # The descriptor has it too.
     fields.ignore("ntypes bias_keys max_out_size n_out data_stat_protect _observed_type")
     fields.ignore("enable_eval_descriptor_hook enable_eval_fitting_last_layer_hook")
     fields.ignore("eval_descriptor_list eval_fitting_last_layer_list")
@@ -128,6 +129,9 @@ def _excluded_types(mask: Record | None) -> list[int]:
 
 
 def _descriptor(record: Record) -> Tree:
+    if record.kind in ("DescrptDPA2", "DescrptDPA3"):
+        options = (_dpa2_options if record.kind == "DescrptDPA2" else _dpa3_options)(record)
+        return descriptor_tree(options, _weights(record))
     outer = _fields(record, "descriptor", "DescrptHybrid", *_DESCRIPTOR_KINDS)
     if record.kind == "DescrptHybrid":
         outer.ignore("numb_descrpt nlist_cut_idx sel_no_mixed_types")
@@ -151,13 +155,69 @@ def _descriptor(record: Record) -> Tree:
         tree["compress"] = {"compress_data": _items(rows), "compress_info": _items(layouts)}
     if kind == "dpa1":
         fields.expect("adam_degree_gain_raw", None)
-        fields.ignore("attn_dim dpa1_attention is_sorted tebd_dim_input embd_input_dim")
+        fields.ignore("attn_dim is_sorted tebd_dim_input embd_input_dim")
         fields.ignore("tebd_compress type_embd_data use_triton_infer se_conv_eligible")
+        tree["attention_layers"] = plain_tree(_weights(fields.take("dpa1_attention")))
         tree["smooth_type_embedding"] = fields.take("smooth")
         tree["type_embedding"] = type_embedding_tree(fields.take("type_embedding"))
         if strip := fields.take("filter_layers_strip"):
             tree["embeddings_strip"] = _networks(strip)
     return fields.rest() | tree
+
+
+def _weights(record: Record) -> Tree:
+    """A module's arrays, nested as a checkpoint names them."""
+    found = {
+        name: _weights(value) if isinstance(value, Record) else value
+        for name, value in record.state.items()
+        if isinstance(value, Record | np.ndarray) and name != "emask"
+    }
+    return {name: value for name, value in found.items() if len(value)}
+
+
+def _settings(record: Record, derived: str) -> Tree:
+    """A module's other attributes, but for those that follow from the rest."""
+    fields = _fields(record, "descriptor")
+    fields.ignore(f"ntypes nnei ndescrpt sec split_sel stats epsilon {derived}")
+    fields.expect("compress", False)
+    fields.expect("geo_compress", False)
+    return {
+        name: value
+        for name, value in fields.rest().items()
+        if value is not None and not isinstance(value, Record | np.ndarray)
+    }
+
+
+def _dpa2_options(record: Record) -> Tree:
+    """As the training input has them."""
+    blocks, shared = record.state, "smooth env_protection precision"
+    derived = "filter_neuron tebd_dim_input embd_input_dim is_sorted tebd_compress"
+    derived += " attn_dim attn_layer attn_dotr attn_mask scaling_factor normalize trainable_ln"
+    derived += " ln_eps lmax use_triton_infer se_conv_eligible"
+    start = _settings(blocks["repinit"], f"{shared} {derived}")
+    layers = _settings(blocks["repformers"], shared)
+    for block in (start, layers):
+        block["nsel"] = sum(block.pop("sel"))
+    start["use_three_body"] = triplets = blocks.get("repinit_three_body")
+    for name in ("rcut", "rcut_smth", "sel") if triplets else ():
+        start[f"three_body_{name}"] = triplets.state[name]
+    derived = "rcut rcut_smth sel rcsl_list rcut_list nsel_list repinit_out_dim tebd_dim"
+    return _settings(record, f"{derived} tebd_input_mode use_three_body") | {
+        "type": "dpa2",
+        "repinit": start,
+        "repformer": layers,
+        "exclude_types": _excluded_pairs(blocks["repinit"].state["emask"]),
+    }
+
+
+def _dpa3_options(record: Record) -> Tree:
+    derived = "rcut rcut_smth sel set_davg_zero set_stddev_constant"
+    shared = "activation_function env_protection precision use_loc_mapping"
+    return _settings(record, f"{derived} tebd_dim") | {
+        "type": "dpa3",
+        "repflow": _settings(record.state["repflows"], f"{derived} {shared}"),
+        "exclude_types": _excluded_pairs(record.state["repflows"].state["emask"]),
+    }
 
 
 def type_embedding_tree(record: Record) -> Tree:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import CannotLiftError, DamagedModelError
+from .._errors import DamagedModelError
 from ..model.info import Array
 
 _STORAGE_TYPES = {
@@ -26,6 +26,7 @@ _STORAGE_TYPES = {
     "CharStorage": "i1",
     "ByteStorage": "u1",
     "BoolStorage": "?",
+    "BFloat16Storage": "V2",  # numpy lacks it
 }
 
 
@@ -33,6 +34,9 @@ class Record:
     """An object of a TorchScript class. The class's name is that of the subclass."""
 
     state: Any = None
+
+    def __init__(self, *_: object) -> None:
+        pass
 
     def __setstate__(self, state: Any) -> None:
         self.state = state
@@ -57,6 +61,8 @@ _CONSTRUCTORS: dict[tuple[str, str], Any] = {
     ("collections", "OrderedDict"): OrderedDict,
     ("torch", "device"): _first,
     ("torch._utils", "_rebuild_tensor_v2"): _tensor,
+    ("torch._utils", "_rebuild_parameter"): _first,
+    ("torch", "Size"): _first,
     ("torch.jit._pickle", "restore_type_tag"): _first,
     **{
         ("torch.jit._pickle", f"build_{kind}list"): _first
@@ -64,6 +70,9 @@ _CONSTRUCTORS: dict[tuple[str, str], Any] = {
     },
     **{("torch", name): np.dtype(code) for name, code in _STORAGE_TYPES.items()},
 }
+# A checkpoint may keep its learning rate as a numpy scalar, which takes these. No model uses it.
+_INERT = {("numpy", "dtype"), ("_codecs", "encode")}
+_INERT |= {(f"numpy.{core}.multiarray", "scalar") for core in ("core", "_core")}
 
 
 class _Unpickler(pickle.Unpickler):
@@ -74,10 +83,8 @@ class _Unpickler(pickle.Unpickler):
         super().__init__(io.BytesIO(archive.read(f"{self._root}/data.pkl")))
 
     def find_class(self, module: str, name: str) -> Any:
-        if module.partition(".")[0] == "__torch__":
+        if module.partition(".")[0] == "__torch__" or (module, name) in _INERT:
             return type(name, (Record,), {})
-        if name == "BFloat16Storage":
-            raise CannotLiftError("its networks have the precision bfloat16")
         if (module, name) not in _CONSTRUCTORS:
             raise DamagedModelError(f"it asks to run {module}.{name}, which no model needs")
         return _CONSTRUCTORS[module, name]

@@ -9,11 +9,16 @@ from functools import cached_property
 
 import numpy as np
 
+from .attention import AttentionDescriptor
 from .checks import require, require_array
-from .descriptors import Descriptor
+from .descriptors import LocalDescriptor
+from .dpa2 import Dpa2Descriptor
+from .dpa3 import ChargeSpin, Dpa3Descriptor
 from .info import Array, ModelInfo, Selection
-from .networks import Network, require_network
-from .quintic import QuinticTable
+from .networks import Network, layers_in, require_network
+
+MessageDescriptor = Dpa2Descriptor | Dpa3Descriptor
+Descriptor = LocalDescriptor | AttentionDescriptor | MessageDescriptor
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +128,7 @@ class Description:
         counts |= {len(self.pair_table.offsets)} if self.pair_table else set()
         require(len(counts) == 1, "the parts of the model differ in their number of types")
         require(len(self.type_map) in (0, *counts), f"the type map must name {min(counts)} types")
+        require(len(self.messengers) <= 1, "several of its descriptors pass messages")
         for term in self.terms:
             fits = term.fparam.size in (0, self.info.n_fparam)
             require(fits and term.aparam.size in (0, self.info.n_aparam), "its parameters differ")
@@ -136,14 +142,31 @@ class Description:
     @property
     def selections(self) -> list[Selection]:
         table = [self.pair_table.selection] if self.pair_table else []
-        return [part.environment.selection for part in self.descriptors] + table
+        return [selection for part in self.descriptors for selection in part.selections] + table
 
     @property
+    def is_local(self) -> bool:
+        """Whether it has neither attention nor message passing."""
+        return all(isinstance(part, LocalDescriptor) for part in self.descriptors)
+
+    @property
+    def messengers(self) -> list[MessageDescriptor]:
+        return [part for part in self.descriptors if isinstance(part, MessageDescriptor)]
+
+    @property
+    def inner_cutoff(self) -> float:
+        """The longest of the further cutoffs within a descriptor, or 0."""
+        inner = [selection for part in self.descriptors for selection in part.selections[1:]]
+        return max((selection.rcut for selection in inner), default=0.0)
+
+    @property
+    def charge_spin(self) -> ChargeSpin | None:
+        return next((x.charge_spin for x in self.messengers if isinstance(x, Dpa3Descriptor)), None)
+
+    @cached_property
     def precisions(self) -> set[str]:
-        functions = [f for part in self.descriptors for f in part.functions]
-        networks = [f for f in functions if not isinstance(f, QuinticTable)]
-        networks += [network for term in self.terms for network in term.networks]
-        return {layer.weight.dtype.name for network in networks for layer in network}
+        networks = tuple(network for term in self.terms for network in term.networks)
+        return {layer.weight.dtype.name for layer in layers_in((*self.descriptors, networks))}
 
     @cached_property
     def info(self) -> ModelInfo:
@@ -155,5 +178,8 @@ class Description:
             network_precision=max(self.precisions),
             n_fparam=max(term.fparam.size for term in self.terms),
             n_aparam=max(term.aparam.size for term in self.terms),
+            n_charge_spin=2 if self.charge_spin else 0,
             default_fparam=self.default_fparam,
+            default_charge_spin=self.charge_spin.default if self.charge_spin else None,
+            message_width=max((part.message_width for part in self.messengers), default=0),
         )

@@ -37,6 +37,8 @@ class Environment:
     """Pairs whose neighbours use up slots, with a row of zeros."""
     hidden: Array
     """Pairs whose neighbours become empty slots."""
+    exponential_switch: bool = False
+    """Whether the switch is exp(-exp(20 (r / rcut_smth - 1))), as DPA-3 may have it."""
 
     def __post_init__(self) -> None:
         n, sel = self.n_types, self.selection.sel
@@ -44,6 +46,7 @@ class Environment:
         require(min(sel) >= 0 and sum(sel), f"sel must hold some slots, got {sel}")
         radii = (self.selection.rcut, self.switch_width)
         require(all(0 < x < np.inf for x in radii), "rcut must be positive and above rcut_smth")
+        require(self.rcut_smth > 0 or not self.exponential_switch, "rcut_smth must be positive")
         require(0 <= self.protection < np.inf, "env_protection must not be negative")
         require_array(self.mean, (n,), "the descriptor's mean")
         require_array(self.std, (n, 4), "the descriptor's standard deviation")
@@ -62,14 +65,20 @@ class Environment:
         return list(range(n)) if self.selection.by_type else [n]
 
 
+@dataclass(frozen=True)
+class Fade:
+    """A factor for each slot: 1, the switch w, or 1 - (1 - radius * s)^3 within [0, 1]."""
+
+    kind: Literal["none", "switch", "cubic"]
+    radius: float = 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Gate:
     """Multiplies an embedding by 1 + values[pair] * fade."""
 
     values: Array
-    fade: Literal["none", "switch", "cubic"]
-    """1, the switch w, or 1 - (1 - radius * s)^3 clipped to [0, 1]."""
-    radius: float = 0.0
+    fade: Fade
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +112,10 @@ class PairDescriptor:
             require_array(self.gate.values, (*pairs, self.channels), "the stripped type embedding")
 
     @property
+    def selections(self) -> list[Selection]:
+        return [self.environment.selection]
+
+    @property
     def channels(self) -> int:
         return channels_of(self.functions[0])
 
@@ -131,6 +144,10 @@ class TripletDescriptor:
         require(((self.which >= 0) == upper).all(), "se_e3 must have a net for each pair of types")
 
     @property
+    def selections(self) -> list[Selection]:
+        return [self.environment.selection]
+
+    @property
     def channels(self) -> int:
         return channels_of(self.functions[0])
 
@@ -139,13 +156,14 @@ class TripletDescriptor:
         return self.channels
 
 
-Descriptor = PairDescriptor | TripletDescriptor
+LocalDescriptor = PairDescriptor | TripletDescriptor
+"""Those that the fused engine runs."""
 
 
 def channels_of(function: Function) -> int:
     if isinstance(function, QuinticTable):
         return int(function.coefficients.shape[1])
-    return int(function[-1].weight.shape[1])
+    return function[-1].outputs
 
 
 def numbered(rows: list[list[Function | None]]) -> tuple[tuple[Function, ...], Array]:

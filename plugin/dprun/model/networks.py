@@ -1,8 +1,9 @@
 """Dense networks, and their mathematics for numpy and torch alike."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, is_dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,6 +23,9 @@ class Activation:
     """The cubic coefficient of gelu, or the threshold of silut."""
 
 
+LINEAR = Activation("linear")
+
+
 @dataclass(frozen=True, eq=False)
 class Layer:
     weight: Array
@@ -39,6 +43,14 @@ class Layer:
             require_array(self.timestep, (outputs,), "a layer's timestep")
         require(not self.skip or outputs in (inputs, 2 * inputs), "a skip joins unequal widths")
 
+    @classmethod
+    def of_matrix(cls, weight: Array) -> Self:
+        return cls(weight, np.zeros(weight.shape[-1]), LINEAR)
+
+    @property
+    def outputs(self) -> int:
+        return int(self.weight.shape[1])
+
     @property
     def size(self) -> int:
         return self.weight.size + self.bias.size * (1 if self.timestep is None else 2)
@@ -51,6 +63,20 @@ def require_network(network: Network, inputs: int, outputs: int, name: str) -> N
     given = [inputs, *(layer.weight.shape[1] for layer in network)]
     taken = [*(layer.weight.shape[0] for layer in network), outputs]
     require(network and given == taken, f"the layers of {name} do not fit together")
+
+
+def require_layer(layer: Layer | None, inputs: int, outputs: int, name: str) -> None:
+    if layer is not None:
+        require_array(layer.weight, (inputs, outputs), f"the matrix of {name}")
+
+
+def layers_in(part: object) -> Iterator[Layer]:
+    """All the layers in any part of a description."""
+    if isinstance(part, Layer):
+        yield part
+    elif isinstance(part, tuple) or is_dataclass(part):
+        for inner in part if isinstance(part, tuple) else vars(part).values():
+            yield from layers_in(inner)
 
 
 def activate(xp: Any, activation: Activation, x: Tensor) -> Tensor:
@@ -81,9 +107,10 @@ def activate(xp: Any, activation: Activation, x: Tensor) -> Tensor:
     return xp.where(x < threshold, x * sigmoid(x), above)
 
 
-def apply_layer(xp: Any, layer: Any, x: Tensor) -> Tensor:
-    """`layer` is a Layer, or has the same fields as tensors."""
-    y = activate(xp, layer.activation, x @ layer.weight + layer.bias)
+def apply_layer(xp: Any, layer: Any, x: Tensor, others: Tensor | None = None) -> Tensor:
+    """`layer` is a Layer, or has the same fields as tensors. `others` is added to the product."""
+    y = x @ layer.weight + layer.bias
+    y = activate(xp, layer.activation, y if others is None else y + others)
     if layer.timestep is not None:
         y = y * layer.timestep
     if not layer.skip:

@@ -1,13 +1,31 @@
 """From descriptors to each atom's energy, which is float64 in any precision."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..model import description as d
 from ..neighbours.nearest import Nearest
-from .descriptors import descriptor_module
+from .attention import AttentionDescriptor
+from .descriptors import PairDescriptor, TripletDescriptor
+from .dpa2 import Dpa2Descriptor
+from .dpa3 import Dpa3Descriptor
 from .functions import function_module, parameter, switch
+from .messages import MessagePassing
+
+# Each has the name of the class that describes it.
+_DESCRIPTORS: dict[str, Callable[..., nn.Module]] = {
+    kind.__name__: kind
+    for kind in (
+        PairDescriptor,
+        TripletDescriptor,
+        AttentionDescriptor,
+        Dpa2Descriptor,
+        Dpa3Descriptor,
+    )
+}
 
 
 class Fittings(nn.Module):
@@ -70,14 +88,24 @@ class Fittings(nn.Module):
 class Term(nn.Module):
     def __init__(self, term: d.Term, dtype: torch.dtype) -> None:
         super().__init__()
-        self.descriptors = nn.ModuleList(descriptor_module(x, dtype) for x in term.descriptors)
+        self.descriptors = nn.ModuleList(
+            _DESCRIPTORS[type(part).__name__](part, dtype) for part in term.descriptors
+        )
         self.fittings = Fittings(term, dtype)
 
-    def describe(self, nearest: Nearest, types: Tensor) -> Tensor:
-        return torch.cat([descriptor(nearest, types) for descriptor in self.descriptors], dim=1)
+    def describe(self, nearest: Nearest, types: Tensor, passed: Tensor | None) -> Tensor:
+        parts = [
+            passed if isinstance(part, MessagePassing) else part(nearest, types)
+            for part in self.descriptors
+        ]
+        return torch.cat([part for part in parts if part is not None], dim=1)
 
-    def forward(self, nearest: Nearest, types: Tensor, fparam: Tensor, aparam: Tensor) -> Tensor:
-        energies: Tensor = self.fittings(self.describe(nearest, types), types, fparam, aparam)
+    def forward(
+        self, nearest: Nearest, types: Tensor, fparam: Tensor, aparam: Tensor, passed: Tensor | None
+    ) -> Tensor:
+        energies: Tensor = self.fittings(
+            self.describe(nearest, types, passed), types, fparam, aparam
+        )
         return energies
 
 
@@ -121,9 +149,21 @@ class AtomEnergies(nn.Module):
         self.terms = nn.ModuleList(Term(term, dtype) for term in model.terms)
         self.pair_table = PairTable(model.pair_table) if model.pair_table else None
 
-    def forward(self, nearest: Nearest, types: Tensor, fparam: Tensor, aparam: Tensor) -> Tensor:
-        """Each argument has a row for each atom."""
-        total = torch.stack([term(nearest, types, fparam, aparam) for term in self.terms]).sum(0)
+    @property
+    def messenger(self) -> MessagePassing | None:
+        return next((part for part in self.modules() if isinstance(part, MessagePassing)), None)
+
+    def forward(
+        self,
+        nearest: Nearest,
+        types: Tensor,
+        fparam: Tensor,
+        aparam: Tensor,
+        passed: Tensor | None = None,
+    ) -> Tensor:
+        """Each argument has a row for each atom. `passed` is the result of the messenger."""
+        terms = [term(nearest, types, fparam, aparam, passed) for term in self.terms]
+        total = torch.stack(terms).sum(0)
         if self.pair_table is None:
             return total
         blended: Tensor = total.lerp(

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from .._arrays import Space
 from .._errors import InputError, OverlapError
-from .._inputs import parameter_array, real_array
+from .._inputs import check_charge_spin, parameter_array, real_array
 from ..model.description import Description
 from ..model.info import Array
 from ..neighbours.cells import CellList
@@ -33,6 +33,10 @@ class Inputs(NamedTuple):
     fparam: Tensor
     """A row for each atom."""
     aparam: Tensor
+    charge_spin: Tensor
+    """One row."""
+    inner: Tensor
+    """Zeros, one for each column that a model's inner cutoffs reach. A trace sees only shapes."""
 
 
 class Model(nn.Module):
@@ -48,7 +52,8 @@ class Model(nn.Module):
     def inputs(self, atoms: "Atoms", types: Array | None = None) -> Inputs:
         """The arguments of the other methods, for one structure. Call it outside any trace.
 
-        `types` stands in for the symbols. `fparam` and `aparam` come from `atoms.info`.
+        `types` stands in for the symbols. `fparam`, `aparam` and `charge_spin` come from
+        `atoms.info`.
         """
         info, n = self._description.info, len(atoms)
         if types is None:
@@ -61,7 +66,14 @@ class Model(nn.Module):
         given = (atoms.info.get(name, atoms.arrays.get(name)) for name in ("fparam", "aparam"))
         fparam = parameter_array(next(given), "fparam", (n, info.n_fparam), info.default_fparam)
         aparam = parameter_array(next(given), "aparam", (n, info.n_aparam))
-        parameters = [np.zeros((n, 0)) if x is None else x for x in (fparam, aparam)]
+        charge_spin = parameter_array(
+            atoms.info.get("charge_spin"),
+            "charge_spin",
+            (1, info.n_charge_spin),
+            info.default_charge_spin,
+        )
+        check_charge_spin(charge_spin)
+        parameters = [np.zeros((n, 0)) if x is None else x for x in (fparam, aparam, charge_spin)]
         return self._inputs(
             atoms.positions, atoms.cell.array, atoms.pbc, np.asarray(types), *parameters
         )
@@ -85,29 +97,33 @@ class Model(nn.Module):
         order = torch.arange(len(at), device=device)[:, None], distances.argsort(dim=1, stable=True)
         neighbours = torch.where(found.listed, found.atoms, -1)[order].long()
         kinds = torch.tensor(types, dtype=torch.int64, device=device)
-        return Inputs(at, vectors, kinds, neighbours, found.shifts[order].double(), *rest)
+        # A trace takes an axis that is shorter than two for a special case.
+        inner = max([2, *(distances < self._description.inner_cutoff).sum(1).tolist()])
+        spare = max(inner + 2 - neighbours.shape[1], 0)
+        neighbours = nn.functional.pad(neighbours, (0, spare), value=-1)
+        shifts = nn.functional.pad(found.shifts[order].double(), (0, 0, 0, spare))
+        fparam, aparam, charge_spin = rest
+        return Inputs(
+            at, vectors, kinds, neighbours, shifts, fparam, aparam, charge_spin, at.new_zeros(inner)
+        )
 
-    def _nearest(
-        self, positions: Tensor, cell: Tensor, types: Tensor, neighbours: Tensor, shifts: Tensor
-    ) -> Nearest:
+    def _surroundings(self, inputs: Inputs) -> tuple[Nearest, Tensor | None]:
+        """The neighbours, and the descriptor that passes messages if there is one."""
+        at, neighbours, messenger = inputs.positions, inputs.neighbours, self.energies.messenger
         filled, atoms = neighbours >= 0, neighbours.clamp(min=0)
-        vectors = (positions[atoms] - positions[:, None] + shifts @ cell) * filled[..., None]
-        kinds = torch.where(filled, types[atoms], -1)
-        return Nearest(Space(torch, positions.device), neighbours, kinds, vectors)
+        vectors = (at[atoms] - at[:, None] + inputs.shifts @ inputs.cell) * filled[..., None]
+        kinds = torch.where(filled, inputs.types[atoms], -1)
+        nearest = Nearest(
+            Space(torch, at.device), neighbours, kinds, vectors, inputs.inner.shape[0]
+        )
+        return nearest, messenger(nearest, inputs.types, inputs.charge_spin) if messenger else None
 
-    def forward(
-        self,
-        positions: Tensor,
-        cell: Tensor,
-        types: Tensor,
-        neighbours: Tensor,
-        shifts: Tensor,
-        fparam: Tensor,
-        aparam: Tensor,
-    ) -> Tensor:
-        """Each atom's energy, in eV and float64."""
+    def forward(self, *arguments: Tensor) -> Tensor:
+        """Each atom's energy, in eV and float64, from the fields of `Inputs`."""
+        inputs = Inputs(*arguments)
+        nearest, passed = self._surroundings(inputs)
         energies: Tensor = self.energies(
-            self._nearest(positions, cell, types, neighbours, shifts), types, fparam, aparam
+            nearest, inputs.types, inputs.fparam, inputs.aparam, passed
         )
         return energies
 
@@ -127,7 +143,8 @@ class Model(nn.Module):
     def _descriptors(self, inputs: Inputs) -> Tensor:
         """Those of the first term, as DeePMD-kit's `eval_descriptor` has them."""
         term, module = self._description.terms[0], cast(Term, self.energies.terms[0])
-        features = module.describe(self._nearest(*inputs[:5]), inputs.types)
+        nearest, passed = self._surroundings(inputs)
+        features = module.describe(nearest, inputs.types, passed)
         if term.vacuum_has_type:  # which is where the type features are the fitting net's own
             return features
         return torch.cat([features, features.new_tensor(term.type_features)[inputs.types]], dim=1)

@@ -20,6 +20,8 @@ class Nearest:
     types: Tensor
     vectors: Tensor
     """From the centre to the neighbour."""
+    inner: int | None = None
+    """The columns that hold all neighbours within a model's inner cutoffs, if that is known."""
 
     @classmethod
     def find(
@@ -71,6 +73,18 @@ class Nearest:
         padding = self.space.full((n, max(width - have, 0)), -1, "int64")
         return self.take(xp.concat([columns[:, :width], padding], axis=1))
 
+    def innermost(self) -> Self:
+        atoms, types, vectors = (x[:, : self.inner] for x in (self.atoms, self.types, self.vectors))
+        return replace(self, atoms=atoms, types=types, vectors=vectors)
+
+    def within(self, cutoff: float) -> Tensor:
+        return self._squared() < cutoff**2
+
+    def fills(self, selection: Selection) -> Tensor:
+        """Which places get one of the slots that all types share."""
+        columns = self.space.arange(self.atoms.shape[1])
+        return self.within(selection.rcut) & (columns < selection.sel[0])
+
     def after_a_lone_atom(self) -> Self:
         """With an empty row before the others."""
         xp = self.space.xp
@@ -116,7 +130,7 @@ class Nearest:
 
     def _groups(self, selection: Selection) -> list[Tensor]:
         """The neighbours that compete for each entry of `sel`."""
-        inside, n = self._squared() < selection.rcut**2, len(selection.sel)
+        inside, n = self.within(selection.rcut), len(selection.sel)
         return [inside & (self.types == k) for k in range(n)] if selection.by_type else [inside]
 
 

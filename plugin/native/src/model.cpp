@@ -5,26 +5,6 @@
 namespace dprun {
 namespace {
 
-Network read_network(HandoverReader& reader, int64_t inputs, int outputs) {
-  Network network;
-  for (int count = reader.integer(1); count > 0; --count) {
-    Layer& layer = network.emplace_back();
-    layer.inputs = reader.integer(1);
-    layer.outputs = reader.integer(1);
-    layer.activation = Activation(reader.integer(0, static_cast<int>(Activation::silut)));
-    layer.parameter = reader.number();
-    layer.skip = reader.flag();
-    layer.weight = reader.numbers(size_t(layer.inputs) * layer.outputs);
-    layer.bias = reader.numbers(layer.outputs);
-    layer.timestep = reader.numbers(layer.outputs);
-    reader.require(layer.inputs == inputs);
-    reader.require(!layer.skip || layer.outputs == inputs || layer.outputs == 2 * inputs);
-    inputs = layer.outputs;
-  }
-  reader.require(inputs == outputs);
-  return network;
-}
-
 Quintic read_quintic(HandoverReader& reader, int channels) {
   Quintic table;
   table.last = reader.integer(0, 1 << 26);
@@ -136,6 +116,26 @@ PairTableModel read_pair_table(HandoverReader& reader, int n_types) {
 }
 
 }  // namespace
+
+Network read_network(HandoverReader& reader, int64_t inputs, int outputs) {
+  Network network;
+  for (int count = reader.integer(1); count > 0; --count) {
+    Layer& layer = network.emplace_back();
+    layer.inputs = reader.integer(1);
+    layer.outputs = reader.integer(1);
+    layer.activation = Activation(reader.integer(0, static_cast<int>(Activation::silut)));
+    layer.parameter = reader.number();
+    layer.skip = reader.flag();
+    layer.weight = reader.numbers(size_t(layer.inputs) * layer.outputs);
+    layer.bias = reader.numbers(layer.outputs);
+    layer.timestep = reader.numbers(layer.outputs);
+    reader.require(layer.inputs == inputs);
+    reader.require(!layer.skip || layer.outputs == inputs || layer.outputs == 2 * inputs);
+    inputs = layer.outputs;
+  }
+  reader.require(inputs == outputs);
+  return network;
+}
 
 PairModel read_pair_model(HandoverReader& reader, int n_types) {
   const size_t pairs = size_t(n_types) * (n_types + 1);

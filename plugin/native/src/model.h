@@ -130,6 +130,7 @@ struct Model {
 
 // These check that the sizes fit together.
 Model read_model(HandoverReader& reader, int n_types, int n_fparam, int n_aparam);
+Network read_network(HandoverReader& reader, int64_t inputs, int outputs);
 PairModel read_pair_model(HandoverReader& reader, int n_types);
 
 // Falls from 1 to 0 as v does.

@@ -28,7 +28,7 @@ class Tables:
         environment, selection = descriptor.environment, descriptor.environment.selection
         n, m = len(present), descriptor.channels
         self.channels, self.axis, self.size = m, descriptor.axis, descriptor.size
-        self.by_distance = descriptor.gate is not None and descriptor.gate.fade == "switch"
+        self.by_distance = descriptor.gate is not None and descriptor.gate.fade.kind == "switch"
         request = [
             environment.n_types,
             *descriptor_fields(descriptor),

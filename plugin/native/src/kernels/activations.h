@@ -91,11 +91,12 @@ DPRUN_INLINE Activated<T> activation(Vec<T> x, [[maybe_unused]] T parameter) {
     return {x * gate.value, gate.value + x * gate.slope * factor * (one + T(3) * cubic)};
   } else {
     static_assert(Kind == Activation::silut);
-    const Activated<T> below = activation<T, Activation::silu>(x, 0);
+    // One sigmoid serves both sides of the threshold, since tanh(u) = 2 sigmoid(2 u) - 1.
     const Activated<T> joint = activation<T, Activation::silu>(splat(parameter), 0);
-    const Activated<T> above = activation<T, Activation::tanh>(joint.slope * (x - parameter), 0);
-    return {x < parameter ? below.value : above.value + joint.value,
-            x < parameter ? below.slope : above.slope * joint.slope};
+    const auto below = x < parameter;
+    const Activated<T> gate = sigmoid<T>(below ? x : T(2) * joint.slope * (x - parameter));
+    return {below ? x * gate.value : T(2) * gate.value + (joint.value - one),
+            below ? gate.value + x * gate.slope : T(4) * joint.slope * gate.slope};
   }
 }
 

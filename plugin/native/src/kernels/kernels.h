@@ -85,6 +85,48 @@ struct ForceSums {
   double* atom_virial;  // may be null
 };
 
+// A matrix in any order.
+template <class T>
+struct Strided {
+  const T* data;
+  ptrdiff_t row_stride;
+  ptrdiff_t column_stride;
+};
+
+// A layer for matrices that have a row for each edge or angle, and no padding.
+template <class T>
+struct RowLayer {
+  int inputs;
+  int outputs;
+  Activation activation;
+  T parameter;
+  const T* forward;   // the weights, packed for multiply_rows
+  const T* backward;  // their transpose
+  const T* bias;
+  const T* timestep;
+};
+
+// The most rows that a kernel for a RowLayer takes at once. Its scratch has two such halves.
+constexpr int kBatch = 48;
+static constexpr size_t scratch_half(int outputs) { return size_t(kBatch) * outputs + 16; }
+
+// The arguments of the Join module in dprun/modules/dpa3.py. Its places are rows by columns.
+template <class T>
+struct Join {
+  int columns;
+  const T* x;              // [places][inputs]
+  const T* near;           // [rows][outputs]
+  const T* far;            // [senders][outputs]
+  const int64_t* senders;  // [places]
+  const T* weights;        // [places], or null
+  T keep;
+};
+
+template <class T>
+struct JoinGradients {
+  T *x, *near, *far, *weights;
+};
+
 template <class T>
 struct Kernels {
   int lanes;  // values in a vector
@@ -127,6 +169,18 @@ struct Kernels {
   // The reverse, added to a tile with the rows [channels][4].
   void (*reverse_products)(const T* sums, int stride, int axis, int first, int last,
                            const T* features_gradient, T* sums_gradient);
+
+  // c = a b, for b packed as [columns / tile][depth][tile].
+  void (*multiply_rows)(Strided<T> a, int rows, int depth, const T* b, int columns, T* c);
+  // Stores y and dy/dz. If `slopes` is null, it only multiplies and adds the bias.
+  void (*dense_rows)(const RowLayer<T>&, int rows, const T* x, T* y, T* slopes, T* scratch);
+  // A table piece's value at t, and its slope by z.
+  void (*piece_row)(const T* by_channel, int channels, T t, T scale, T* values, T* slopes);
+  // Each takes `count` places from `first` on.
+  void (*join_rows)(const RowLayer<T>&, const Join<T>&, size_t first, int count, T* result,
+                    T* scratch);
+  void (*reverse_join_rows)(const RowLayer<T>&, const Join<T>&, size_t first, int count,
+                            const T* gradient, const JoinGradients<T>&, T* scratch);
 };
 
 struct KernelSet {
