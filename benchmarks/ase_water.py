@@ -17,7 +17,7 @@ atoms.set_velocities(spread * np.random.default_rng(0).normal(size=(len(atoms), 
 atoms.calc = import_module(f"{package}.calculator").DP(model)
 
 dynamics = VelocityVerlet(atoms, 0.5 * units.fs)
-atoms.get_forces()
+print("Forces:", *atoms.get_forces().ravel())
 for count in (2, int(steps)):
     start = time.perf_counter()
     dynamics.run(count)

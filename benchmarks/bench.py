@@ -22,6 +22,8 @@ class Bench:
     cache: Path
     """Where the files that DeePMD-kit makes are kept, since some take it minutes."""
     plot: Path | None = None
+    examples: Path | None = None
+    """The examples folder of DeePMD-kit's source."""
 
     @property
     def water(self) -> Path:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import Bench, print_relative
+from dpa import dpa
 from dprun import _native
 from drift import drift
 from measure import HERE, OURS, ase, lammps
@@ -74,7 +75,9 @@ def exported(bench: Bench) -> None:
             print_relative(bench.best(starts), list(starts)[-1])
 
 
-TABLES = {t.__name__: t for t in (one_core, two_cores, ase_step, ensemble, sizes, exported, drift)}
+TABLES = {
+    t.__name__: t for t in (one_core, two_cores, ase_step, ensemble, sizes, exported, dpa, drift)
+}
 
 
 def main() -> None:
@@ -85,6 +88,7 @@ def main() -> None:
     parser.add_argument("inputs", type=path, help="the folder with in.water and water.pb")
     parser.add_argument("--peer", type=path, help="a virtual environment with DeePMD-kit")
     parser.add_argument("--trained-water", type=path, help="a fully trained water model")
+    parser.add_argument("--examples", type=path, help="the examples of DeePMD-kit's source")
     parser.add_argument("--cache", type=path, default=HERE.parent / "build" / "benchmarks")
     parser.add_argument("--plot", type=path, help="a .png file for the one-core comparison")
     parser.add_argument("--rounds", type=int, default=3)
@@ -94,7 +98,9 @@ def main() -> None:
     cpu = re.findall(r"(?:model name|cpu family|model)\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(f"CPU (family, model, name): {', '.join(cpu[:3])}; has {_native.instruction_sets()}")
     peer = args.peer and args.peer / "bin"
-    bench = Bench(args.inputs, peer, args.trained_water, args.rounds, args.cache, args.plot)
+    bench = Bench(
+        args.inputs, peer, args.trained_water, args.rounds, args.cache, args.plot, args.examples
+    )
     for name in args.tables:
         print(f"\n## {TABLES[name].__doc__}\n", flush=True)
         TABLES[name](bench)

@@ -30,6 +30,8 @@ class Timing:
     """Peak resident memory of the largest process."""
     phases: tuple[float, ...]
     """What DPRUN_PROFILE prints, if it is set."""
+    forces: tuple[float, ...]
+    """Those of the first step, from a run in ASE."""
 
 
 def one_thread(**variables: object) -> dict[str, str]:
@@ -65,7 +67,11 @@ class Run:
         startup = wall - sum(loop[0] for loop in loops)
         profile = re.search("dprun, us per atom: (.*)", text)
         phases = tuple(map(float, re.findall(r"[\d.]+", profile[1] if profile else "")))
-        return Timing(1e6 * seconds / steps / atoms, startup, usage.ru_maxrss / 1024, phases)
+        printed = re.search("^Forces: (.*)", text, re.MULTILINE)
+        forces = tuple(map(float, printed[1].split() if printed else ()))
+        return Timing(
+            1e6 * seconds / steps / atoms, startup, usage.ru_maxrss / 1024, phases, forces
+        )
 
 
 def lammps(

@@ -68,7 +68,10 @@ class Case:
                 del want["atom_virial"]
                 summed = {"virial": got["atom_virial"].sum(axis=1)}
                 assert_agree(
-                    summed, {"virial": want["virial"]}, self.tolerance(), len(got["forces"][0])
+                    summed,
+                    {"virial": want["virial"]},
+                    self.tolerance(precision),
+                    len(got["forces"][0]),
                 )
             assert_agree(got, want, self.tolerance(precision))
 

@@ -26,6 +26,12 @@ def sheared(atoms):
     return atoms
 
 
+def with_an_empty_half(atoms):
+    atoms.cell[0] *= 5
+    atoms.translate([1, 0, 0])
+    return atoms
+
+
 def cluster(count=13):
     atoms = alloy()[:count]
     atoms.pbc = False

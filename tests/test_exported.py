@@ -16,7 +16,16 @@ from dprun.engines.exported.archives import rewrite
 from dprun.engines.exported.torchscript import for_device
 from lammps_runs import style
 from physics import Physics
-from structures import EXAMPLE, alloy, calculate, cluster, evaluate, only, sheared
+from structures import (
+    EXAMPLE,
+    alloy,
+    calculate,
+    cluster,
+    evaluate,
+    only,
+    sheared,
+    with_an_empty_half,
+)
 from tolerances import assert_agree
 
 
@@ -61,12 +70,6 @@ def test_python_engines_in_lammps(engine, lmp, pot):
     got = lmp.evaluate(alloy(), style(EXAMPLE, f"engine {engine}"), ranks=2, then=run)
     assert f"{engine} engine" in lmp.output
     assert_agree(got, evaluate(pot, lmp.last_structure()), "float64")
-
-
-def with_an_empty_half(atoms):
-    atoms.cell[0] *= 5
-    atoms.translate([1, 0, 0])
-    return atoms
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,13 @@ from dprun import DeepPot, _native
 pytestmark = pytest.mark.filterwarnings(
     "ignore:an atom has:dprun.DprunWarning", "ignore:this compressed se_e3:dprun.DprunWarning"
 )
-LIFTED = cases("se_e2_a local", ".pth .pb .dp .yaml .pt2 .pte")
+SINGLE_FILES = ".pth .pt .pb .dp .yaml .pt2 .pte"
+LOCAL = cases("se_e2_a local", SINGLE_FILES)
 EXPORTED = [case for case in cases(None, ".pb .pth .pt2 .pte .savedmodel") if case.has_code]
 
 
 @pytest.mark.parametrize("precision", ["model", "float32"])
-@pytest.mark.parametrize("case", LIFTED, ids=str)
+@pytest.mark.parametrize("case", LOCAL, ids=str)
 def test_fused(case, precision, monkeypatch):
     # The published models add no shape to the small ones, and their tables are slow to build.
     is_small = case.path.parent.parent.name != "wild"
@@ -23,9 +24,9 @@ def test_fused(case, precision, monkeypatch):
         case.check(pot, precision)
 
 
-@pytest.mark.parametrize("case", LIFTED, ids=str)
+@pytest.mark.parametrize("case", cases("se_e2_a local dpa", SINGLE_FILES), ids=str)
 def test_reference(case):
-    pot = DeepPot(case.path, engine="reference")
+    pot = DeepPot(case.path, engine="reference", **case.options)
     assert pot.precision == case.facts["precision"]
     case.check(pot)
 

@@ -1,12 +1,13 @@
 """dprun.torch: tracing, Hessians and saving."""
 
 import warnings
+from itertools import product
 
 import dprun
 import numpy as np
 import pytest
 import torch
-from cases import cases
+from cases import FIXTURES, cases
 from dprun import DeepPot, DprunError, DprunWarning
 from models import KINDS, Maker
 from structures import EXAMPLE, alloy, evaluate, sheared
@@ -18,6 +19,10 @@ TWO_SIDED = [
     EXAMPLE,
     *(case.path for case in cases(suffixes=".pth") if str(case) == "se_a_pt/model.pth"),
 ]
+DPA = {
+    name: next((FIXTURES / name).glob("model.p[bt]"))
+    for name in ("tf_attention", "pt_dpa2", "pt_dpa3")
+}
 
 
 def structures(model):
@@ -40,12 +45,18 @@ def loss_of(model):
 def with_gradients(loss, model):
     return lambda *inputs: (
         value := loss(*inputs),
-        *torch.autograd.grad(value, list(model.parameters())),
+        *torch.autograd.grad(value, list(model.parameters()), materialize_grads=True),
     )
 
 
-@pytest.mark.parametrize("path", TWO_SIDED, ids=lambda path: path.parent.name)
-@pytest.mark.parametrize("tracer", ["make_fx", "compile"])
+@pytest.mark.parametrize(
+    ("tracer", "path"),
+    [
+        pytest.param(tracer, path, marks=[pytest.mark.long] * (path not in TWO_SIDED))
+        for tracer, path in product(["make_fx", "compile"], [*TWO_SIDED, *DPA.values()])
+    ],
+    ids=lambda value: value if isinstance(value, str) else value.parent.name,
+)
 def test_one_trace_serves_every_structure(tracer, path):
     model, counter = dprun.torch.load(path), CompileCounterWithBackend("aot_eager")
     eager, samples = with_gradients(loss_of(model), model), structures(model)
@@ -60,13 +71,15 @@ def test_one_trace_serves_every_structure(tracer, path):
     assert counter.frame_count == (tracer == "compile")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, *DPA])
 def test_forces_and_hessian(kind, model_file):
-    path, atoms, step = model_file(KINDS[kind](Maker())), sheared(alloy((1, 1, 1))), 1e-5
+    path = DPA.get(kind) or model_file(KINDS[kind](Maker()))
+    atoms, step = sheared(alloy((1, 1, 1))), 1e-5
     model, pot = dprun.torch.load(path), DeepPot(path, engine="reference")
     energy, forces = model.energy_and_forces(*model.inputs(atoms))
     want = {name: evaluate(pot, atoms)[name] for name in ("energy", "forces")}
-    assert_agree({"energy": energy.item(), "forces": forces.detach().numpy()}, want, "rounding")
+    row = "float64" if kind in DPA else "rounding"  # The engine tabulates their embeddings.
+    assert_agree({"energy": energy.item(), "forces": forces.detach().numpy()}, want, row)
 
     hessian = model.hessian(*model.inputs(atoms)).numpy()
     for index in np.ndindex(2, 3):

@@ -60,7 +60,7 @@ def _check_against_the_file(file: ModelFile, model: Description, may_export: boo
     """Graphs are built in many ways, and the code of DPA has changed between releases."""
     from ..tfgraph.interpreter import MissingOpError
 
-    is_script = file.format is Format.TORCHSCRIPT and not model.is_local and file.has_code
+    is_script = not model.is_local and file.has_script
     if not (is_script or file.format is Format.GRAPH):
         return
     lifted, what = _plainest(model), "code" if is_script else "graph"
@@ -121,7 +121,8 @@ def candidates(file: ModelFile, options: Options, choice: Choice) -> Iterator[tu
 
     if not obstacle and (named or (options.device == "auto" and may_have_a_gpu())):
         # On a GPU the lifted form of DPA is not known to be faster than the file's own code.
-        if options.engine == "auto" and engine == "reference" and file.format is Format.TORCHSCRIPT:
+        is_free = (options.engine, options.precision) == ("auto", "model")
+        if is_free and engine == "reference" and file.has_script:
             yield "exported", True
         yield engine, True
     if not named:

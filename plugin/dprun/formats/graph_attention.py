@@ -17,6 +17,11 @@ _UNIT = ("Mul", "x", ("Rsqrt", ("Maximum", ("Sum", ("Square", "x"), -1), _LEAST_
 _CENTRED = ("Sub", "sum", ("Mean", "sum", -1))
 _SPREAD = ("Sqrt", ("Add", ("Mean", ("Square", _CENTRED), -1), "EPSILON"))
 _NORM = ("Add", ("Mul", ("RealDiv", _CENTRED, _SPREAD), "SCALE"), "SHIFT")
+# Before release 3.0 it was Keras's layer, which has one form for float64 and one for float32.
+_VARIANCE = ("Mean", ("SquaredDifference", "sum", "mean"))
+_FACTOR = ("Mul", ("Rsqrt", ("Add", _VARIANCE, "EPSILON")), "SCALE")
+_KERAS_64 = ("Add", ("Mul", "sum", _FACTOR), ("Sub", "SHIFT", ("Mul", "mean", _FACTOR)))
+_KERAS_32 = ("Add", ("Mul", "normalised", "SCALE"), "SHIFT")
 _LOGITS = ("BatchMatMul", ("RealDiv", "queries", ("Sqrt", 1)), "keys")
 _FADED = ("Sub", ("Mul", ("Mul", ("Add", _LOGITS, LOGIT_SHIFT), "w"), "w"), LOGIT_SHIFT)
 _SMOOTH = ("Mul", ("Mul", ("Softmax", _FADED), "w"), "w")
@@ -35,10 +40,9 @@ def cubic_fade(node: Node) -> Fade:
 def attention_layers(node: Node) -> tuple[tuple[tuple[AttentionLayer, Fade], ...], Node]:
     """The layers that end in a node, which may be none, and the input of the first."""
     layers, seen = [], set()
-    while (found := match(node, _NORM)) and node not in seen:
+    while (normed := _layer_norm(node)) and node not in seen:
         seen.add(node)
-        norm = LayerNorm(found["SCALE"].value, found["SHIFT"].value, found["EPSILON"].value.item())
-        found = require(found["sum"], ("Add", "x", "update"))
+        norm, found = normed[0], require(normed[1], ("Add", "x", "update"))
         node, (output, attended) = found["x"], _linear(found["update"])
         found = require(attended, ("BatchMatMul", "weights", "values"))
         values, (weights, angular, ignores_self) = found["values"], _factors(found["weights"])
@@ -59,6 +63,17 @@ def with_attention(
 ) -> AttentionDescriptor:
     (fade,) = {fade for _, fade in layers}
     return AttentionDescriptor(pairs, tuple(x for x, _ in layers), fade, _LEAST_SQUARE**0.5)
+
+
+def _layer_norm(node: Node) -> tuple[LayerNorm, Node] | None:
+    """And its input."""
+    if found := match(node, _NORM) or match(node, _KERAS_64):
+        source, epsilon = found["sum"], found["EPSILON"].value.item()
+    elif (found := match(node, _KERAS_32)) and found["normalised"].op == "FusedBatchNormV3":
+        source, epsilon = found["normalised"].inputs[0], found["normalised"].attributes["epsilon"]
+    else:
+        return None
+    return LayerNorm(found["SCALE"].value, found["SHIFT"].value, epsilon), source
 
 
 def _linear(node: Node) -> tuple[Layer, Node]:

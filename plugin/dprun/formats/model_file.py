@@ -44,8 +44,10 @@ class ModelFile:
             return Graph(self.path.read_bytes())
 
     @property
-    def has_code(self) -> bool:
-        """Whether a `.pth` is more than its options and weights."""
+    def has_script(self) -> bool:
+        """Whether it is a `.pth` that has its code, and not only options and weights."""
+        if self.format is not Format.TORCHSCRIPT:
+            return False
         with self.reading(), zipfile.ZipFile(self.path) as archive:
             return any("/code/" in name for name in archive.namelist())
 
@@ -104,6 +106,8 @@ def _perhaps_unknown() -> Iterator[None]:
     """A file that parses, but is built as no reader expects, may well run as exported."""
     try:
         yield
+    except DprunError:
+        raise
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         cause = f"{type(error).__name__}: {error}"
         raise CannotLiftError(f"it is built in a way that dprun does not know ({cause})") from error

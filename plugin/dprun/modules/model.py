@@ -1,5 +1,6 @@
 """A whole model as a module that users can differentiate, compile and train."""
 
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -97,9 +98,12 @@ class Model(nn.Module):
         order = torch.arange(len(at), device=device)[:, None], distances.argsort(dim=1, stable=True)
         neighbours = torch.where(found.listed, found.atoms, -1)[order].long()
         kinds = torch.tensor(types, dtype=torch.int64, device=device)
-        # A trace takes an axis that is shorter than two for a special case.
-        inner = max([2, *(distances < self._description.inner_cutoff).sum(1).tolist()])
-        spare = max(inner + 2 - neighbours.shape[1], 0)
+        # A trace takes sizes below two for special cases, and equal sizes for always equal.
+        taken = {0, 1, 2, 3, *(size for x in (at, *rest) for size in x.shape)}
+        within = (distances < self._description.inner_cutoff).sum(1).tolist()
+        inner = next(k for k in count(max(within, default=0)) if k not in taken)
+        width = next(k for k in count(max(inner + 2, neighbours.shape[1])) if k not in taken)
+        spare = width - neighbours.shape[1]
         neighbours = nn.functional.pad(neighbours, (0, spare), value=-1)
         shifts = nn.functional.pad(found.shifts[order].double(), (0, 0, 0, spare))
         fparam, aparam, charge_spin = rest

@@ -93,6 +93,13 @@ def _stitch(*inputs: Array) -> Array:
     return result
 
 
+def _diagonal_matrix(values: Array, *layout: Array) -> Array:
+    if layout and [part.item() for part in layout] != [0, -1, -1, 0]:
+        raise NotImplementedError("only a plain main diagonal is known")
+    matrix: Array = values[..., None] * np.eye(values.shape[-1], dtype=values.dtype)
+    return matrix
+
+
 def _segment_sum(x: Array, segments: Array, count: Array) -> Array:
     result = np.zeros((count, *x.shape[segments.ndim :]), x.dtype)
     np.add.at(result, segments[segments >= 0], x[segments >= 0])
@@ -205,6 +212,7 @@ _PLAIN: dict[str, Op] = {
     "ConcatOffset": _concat_offsets,
     "DynamicStitch": _stitch,
     "UnsortedSegmentSum": _segment_sum,
+    "MatrixDiag MatrixDiagV2 MatrixDiagV3": _diagonal_matrix,
     "Fill": np.full,
     "ZerosLike": np.zeros_like,
     "OnesLike": np.ones_like,
