@@ -199,6 +199,20 @@ void multiply_each(const AnyOrder<T>& a, const AnyOrder<T>& b, Rows<T> c) {
 }
 
 template <class T>
+void unit_rows(const Rows<T>& x, T least, const std::optional<Rows<T>>& gradient, Rows<T> result) {
+  const py::ssize_t rows = x.shape(0), width = x.shape(1);
+  expect_shape(result, {rows, width});
+  if (gradient) expect_shape(*gradient, {rows, width});
+  const Kernels<T>& kernels = choose_instruction_set().kernels<T>();
+  T* target = result.mutable_data();
+  const py::gil_scoped_release release;
+  for (py::ssize_t at = 0; at < rows * width; at += width) {
+    kernels.unit_row(int(width), least, x.data() + at, gradient ? gradient->data() + at : nullptr,
+                     target + at);
+  }
+}
+
+template <class T>
 EmbeddingTables<T> make_tables(const std::string& request) {
   HandoverReader reader(request);
   return {reader, choose_instruction_set()};
@@ -221,6 +235,7 @@ template <class T>
 void bind_as(py::module_& module, const char* dense, const char* tables) {
   const auto exact = [](const char* argument) { return py::arg(argument).noconvert(); };
   module.def("multiply_each", multiply_each<T>, exact("a"), exact("b"), exact("c"));
+  module.def("unit_rows", unit_rows<T>, "x"_a, "least"_a, "gradient"_a, exact("result"));
   py::class_<EmbeddingTables<T>>(module, tables)
       .def(py::init(&make_tables<T>))
       .def("look_up", look_up<T>, "x"_a, "which"_a, exact("values"), exact("slopes"));

@@ -47,6 +47,9 @@ class DpaProgram(ReferenceProgram):
         self._messenger, self.patch_size = self.module.messenger, _PATCH
         if self._on_cpu and not plain:
             use_kernels(self.module)
+            # Once glibc has freed this much at a time, it keeps a block's memory for the next
+            # block, where it would otherwise give it back and fault it in again.
+            torch.empty(30 << 20, dtype=torch.uint8)
 
     def wants_spread(self, per_atom: bool) -> bool:
         return False  # It takes the gradient of each edge's vector, so edges need no ghosts.

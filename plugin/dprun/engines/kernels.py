@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from .. import _native
 from ..model.networks import ACTIVATIONS, LINEAR, Network
+from ..modules.attention import UnitVectors
 from ..modules.dpa3 import Join
 from ..modules.functions import Embedding, Layer, Product
 from ..modules.messages import Messages
@@ -150,6 +151,30 @@ class _ProductFunction(torch.autograd.Function):
         return like(a, gradient, b.mT), like(b, a.mT, gradient)
 
 
+class _UnitVectors(nn.Module):
+    def __init__(self, unit: UnitVectors) -> None:
+        super().__init__()
+        self.least_length = unit.least_length
+
+    def forward(self, x: Tensor) -> Tensor:
+        result: Tensor = _UnitFunction.apply(x.flatten(0, -2), self.least_length)
+        return result.view(x.shape)
+
+
+class _UnitFunction(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, least: float) -> Tensor:
+        context.saved = x.detach().numpy(), least
+        _native.unit_rows(*context.saved, None, (result := x.new_empty(x.shape)).numpy())
+        return result
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        result = gradients[0].new_empty(gradients[0].shape)
+        _native.unit_rows(*context.saved, *_arrays(gradients[0], result))
+        return result, None
+
+
 class _Tables(nn.Module):
     """With the errors that native/src/table.h states."""
 
@@ -188,4 +213,9 @@ class _TablesFunction(torch.autograd.Function):
         return (gradients[0] * context.slopes).sum(-1, keepdim=True), None, None
 
 
-_FASTER: dict[type, Any] = {Layer: _Layer, Join: _Join, Product: _Product}
+_FASTER: dict[type, Any] = {
+    Layer: _Layer,
+    Join: _Join,
+    Product: _Product,
+    UnitVectors: _UnitVectors,
+}

@@ -20,39 +20,42 @@ class LayerNorm(nn.Module):
 
 
 def faded_softmax(
-    logits: Tensor, gates: Tensor | None, fades: Tensor, counts: Tensor, factors: Tensor
+    logits: Tensor, gates: Tensor | float, fades: Tensor, counts: Tensor, factors: Tensor
 ) -> Tensor:
     """softmax((gates * logits + shift) * fades) * factors, where a key stands for `counts` slots.
 
     `logits` is [atoms, queries, heads, keys], and the others are the same for all heads.
     """
     offsets = torch.add(counts.log().mT, fades, alpha=d.LOGIT_SHIFT)
-    slopes = fades if gates is None else fades * gates
-    faded = torch.addcmul(offsets[:, :, None], logits, slopes[:, :, None])
+    faded = torch.addcmul(offsets[:, :, None], logits, (fades * gates)[:, :, None])
     return faded.softmax(-1) * factors[:, :, None]
+
+
+class UnitVectors(nn.Module):
+    def __init__(self, least_length: float) -> None:
+        super().__init__()
+        self.least_length = least_length
+
+    def forward(self, x: Tensor) -> Tensor:
+        """By way of squares, since a norm has no second derivative at zero."""
+        return x * (x * x).sum(-1, keepdim=True).clamp(min=self.least_length**2).rsqrt()
 
 
 class AttentionLayer(nn.Module):
     def __init__(self, layer: d.AttentionLayer, least_length: float, dtype: torch.dtype) -> None:
         super().__init__()
-        self.facts, self.least_length = layer, least_length
+        self.facts, self.product = layer, Product()
         self.projections = nn.ModuleList(Layer(part, dtype) for part in layer.projections)
+        self.unit = UnitVectors(least_length) if layer.normalises else nn.Identity()
         self.output, self.norm = Layer(layer.output, dtype), LayerNorm(layer.norm, dtype)
-        self.product = Product()
 
     def forward(self, x: Tensor, fades: Tensor, counts: Tensor, cosines: Tensor) -> Tensor:
-        queries, keys, values = (projection(x) for projection in self.projections)
-        gates, factors = self.facts.scale + x.new_zeros(1, 1, 1), fades
-        if self.facts.normalises:  # It is less work to scale their products than the vectors.
-            lengths = (y.norm(dim=-1, keepdim=True) for y in (queries, keys, values))
-            q, k, v = (1 / length.clamp(min=self.least_length) for length in lengths)
-            gates, factors = gates * q * k.mT, factors * v.mT
-        if self.facts.angular:
-            factors = factors * cosines
+        queries, keys, values = (self.unit(projection(x)) for projection in self.projections)
+        factors = fades * cosines if self.facts.angular else fades
         if self.facts.ignores_self:
             factors = factors * (1 - torch.eye(x.shape[1], device=x.device))
         logits = self.product(queries, keys.mT)[:, :, None]
-        weights = faded_softmax(logits, gates, fades, counts, factors).squeeze(2)
+        weights = faded_softmax(logits, self.facts.scale, fades, counts, factors).squeeze(2)
         result: Tensor = self.norm(x + self.output(self.product(weights, values)))
         return result
 
@@ -61,7 +64,7 @@ class AttentionDescriptor(nn.Module):
     def __init__(self, descriptor: d.AttentionDescriptor, dtype: torch.dtype) -> None:
         super().__init__()
         self.pairs = PairDescriptor(descriptor.pairs, dtype, spare=True)
-        self.fade, self.least_length = descriptor.fade, descriptor.least_length
+        self.fade, self.unit = descriptor.fade, UnitVectors(descriptor.least_length)
         self.layers = nn.ModuleList(
             AttentionLayer(layer, descriptor.least_length, dtype) for layer in descriptor.layers
         )
@@ -71,9 +74,7 @@ class AttentionDescriptor(nn.Module):
         counts = self.pairs.environment.counts(slots.present)
         if self.fade.kind == "none":  # Only a lone atom's softmax keeps the empty slots.
             counts = counts * (slots.present | ~slots.present.any(1, keepdim=True))
-        fade, directions = slots.fade(self.fade) * slots.present, slots.rows[..., 1:]
-        squares = (directions * directions).sum(-1, keepdim=True)  # A norm has no Hessian at 0.
-        directions = directions * squares.clamp(min=self.least_length**2).rsqrt()
+        fade, directions = slots.fade(self.fade) * slots.present, self.unit(slots.rows[..., 1:])
         fades, cosines = fade * fade.mT, self.pairs.product(directions, directions.mT)
         embedded = self.pairs.embed(0, slots, slice(None), types)
         for layer in self.layers:

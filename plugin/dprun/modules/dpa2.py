@@ -88,7 +88,7 @@ class NodeUpdate(nn.Module):
         result = result + self.mixed(torch.cat(inputs, dim=1))
         if self.attention is not None:
             logits = self.attention(nodes[:, None], neighbours)
-            weights = faded_softmax(logits, None, switch.mT, counts, switch.mT)
+            weights = faded_softmax(logits, 1.0, switch.mT, counts, switch.mT)
             result = result + self.attention.combine(weights, neighbours).squeeze(1)
         return cast(Tensor, result)
 
@@ -111,7 +111,7 @@ class EdgeUpdate(nn.Module):
         if self.attention is None:
             return result, directions
         dots, fades = self.attention.product(directions, directions.mT), switch * switch.mT
-        logits, gates = self.attention(edges, edges), dots if self.facts.gated else None
+        logits, gates = self.attention(edges, edges), dots if self.facts.gated else 1.0
         weights = faded_softmax(logits, gates, fades, counts, fades * dots / math.sqrt(3))
         if self.norm is not None:
             result = result + self.norm(self.attention.combine(weights, edges))

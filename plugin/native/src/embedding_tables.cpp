@@ -1,28 +1,10 @@
 #include "embedding_tables.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "handover.h"
 
 namespace dprun {
-namespace {
-
-// The grid is even in x / (|x| + kKnee). Its outermost cells, beyond |x| = 1020, get no pieces.
-constexpr double kKnee = 4;
-constexpr int kMargin = 4;
-
-double x_at(int cell) {
-  const double u = 2.0 * cell / kCells - 1;
-  return kKnee * u / (1 - std::abs(u));
-}
-
-int cell_of(double x) {
-  const double cell = (x / (std::abs(x) + kKnee) + 1) * (kCells / 2);
-  return cell >= 0 && cell <= kCells ? int(cell) : 0;
-}
-
-}  // namespace
 
 template <class T>
 EmbeddingTables<T>::EmbeddingTables(HandoverReader& reader, InstructionSet isa)
@@ -36,8 +18,7 @@ EmbeddingTables<T>::EmbeddingTables(HandoverReader& reader, InstructionSet isa)
     const auto sample = [&](const std::vector<double>& points) {
       return embedding_.evaluate(points, others_of(k));
     };
-    const Curve curve = {channels_, sample, 1, nullptr, x_at, kMargin, kCells - kMargin};
-    tables_.push_back(tabulate(curve, kernels_, pieces_));
+    tables_.push_back(tabulate(wide_curve(channels_, sample, nullptr), kernels_, pieces_));
   }
 }
 
@@ -46,7 +27,7 @@ void EmbeddingTables<T>::evaluate(size_t points, const T* x, const int64_t* whic
                                   T* slopes) const {
   std::vector<std::vector<size_t>> missed(count_);
   for (size_t p = 0; p < points; ++p) {
-    const int32_t index = tables_[which[p]][cell_of(x[p])];
+    const int32_t index = tables_[which[p]][wide_cell_of(x[p])];
     if (index < 0) {
       missed[which[p]].push_back(p);
       continue;

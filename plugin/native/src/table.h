@@ -6,6 +6,7 @@
 // evaluated.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <vector>
@@ -49,6 +50,24 @@ struct Curve {
   int first_cell;
   int end_cell;
 };
+
+// A grid for a net's input x itself, which is mostly within kTypical but has long tails. Its cells
+// are equal steps in x / (|x| + kTypical), and those beyond 63 times that have no pieces.
+constexpr double kTypical = 8;
+
+template <class T>
+int wide_cell_of(T x) {
+  const T cell = kCells / 2 + kCells / 2 * x / (std::abs(x) + T(kTypical));
+  return cell > 0 && cell <= kCells ? int(cell) : 0;
+}
+
+inline Curve wide_curve(int channels, decltype(Curve::sample) sample, const Quintic* source) {
+  const auto start_of = [](int cell) {
+    const double u = 2.0 * cell / kCells - 1;
+    return kTypical * u / (1 - std::abs(u));
+  };
+  return {channels, std::move(sample), 1, source, start_of, kCells / 128, kCells - kCells / 128};
+}
 
 // For each cell an index into a list of pieces, or -1. One spare entry takes the grid's end.
 using Table = std::vector<int32_t>;

@@ -7,22 +7,6 @@
 namespace dprun {
 namespace {
 
-// The dot product x of two normalised rows is mostly within this, but has long tails. So the cells
-// are equal steps in x / (|x| + kTypical), and those beyond 63 times this have no pieces.
-constexpr double kTypical = 8;
-constexpr int kHalf = kCells / 2, kTailCells = kHalf / 64;
-
-template <class T>
-int cell_of(T x) {
-  const T cell = kHalf + kHalf * x / (std::abs(x) + T(kTypical));
-  return cell > 0 ? int(cell) : 0;
-}
-
-double start_of(int cell) {
-  const double u = double(cell - kHalf) / kHalf;
-  return kTypical * u / (1 - std::abs(u));
-}
-
 template <class T>
 class Triplets final : public Descriptor<T> {
  public:
@@ -47,8 +31,7 @@ class Triplets final : public Descriptor<T> {
     const auto sample = [&embedding](const std::vector<double>& x) {
       return embedding.evaluate(x);
     };
-    return {model.channels,     sample, 1, embedding.quintic(), start_of, kTailCells,
-            kCells - kTailCells};
+    return wide_curve(model.channels, sample, embedding.quintic());
   }
 
   std::unique_ptr<DescriptorWorker<T>> make_worker() const override;
@@ -97,7 +80,8 @@ class TripletWorker final : public DescriptorWorker<T> {
         // Within one type the model sums over both orders.
         weights[at] = T(shared_.model.weights[pair]) * (b == c && j != l ? 2 : 1);
         leads[at] = weights[at] * x;
-        slots[at] = this->place(table[cell_of(x)], x, t[at], [&] { return shared_.curve(pair); });
+        slots[at] =
+            this->place(table[wide_cell_of(x)], x, t[at], [&] { return shared_.curve(pair); });
       }
     }
     column_.assign(size_t(this->placed()) * kTerms, 0);

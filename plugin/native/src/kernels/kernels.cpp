@@ -12,12 +12,14 @@ namespace dprun {
 namespace {
 
 template <class T>
-constexpr Kernels<T> kKernels = {
-    kLanes<T>,           kTile<T>,         kPanel,         multiply<T>,     activate<T>,
-    deactivate<T>,       measure<T>,       add_moments<T>, apply_pieces<T>, reverse_pieces<T>,
-    add_forces<T>,       add_powers<T>,    polynomials<T>, transpose<T>,    products<T>,
-    reverse_products<T>, multiply_rows<T>, dense_rows<T>,  piece_row<T>,    join_rows<T>,
-    reverse_join_rows<T>};
+constexpr Kernels<T> kKernels = {kLanes<T>,           kTile<T>,         kPanel,
+                                 multiply<T>,         activate<T>,      deactivate<T>,
+                                 measure<T>,          add_moments<T>,   apply_pieces<T>,
+                                 reverse_pieces<T>,   add_forces<T>,    add_powers<T>,
+                                 polynomials<T>,      transpose<T>,     products<T>,
+                                 reverse_products<T>, multiply_rows<T>, dense_rows<T>,
+                                 unit_row<T>,         piece_row<T>,     join_rows<T>,
+                                 reverse_join_rows<T>};
 
 }  // namespace
 

@@ -174,6 +174,8 @@ struct Kernels {
   void (*multiply_rows)(Strided<T> a, int rows, int depth, const T* b, int columns, T* c);
   // Stores y and dy/dz. If `slopes` is null, it only multiplies and adds the bias.
   void (*dense_rows)(const RowLayer<T>&, int rows, const T* x, T* y, T* slopes, T* scratch);
+  // x / max(|x|, least); or, given the gradient of that, the gradient of x.
+  void (*unit_row)(int width, T least, const T* x, const T* gradient, T* result);
   // A table piece's value at t, and its slope by z.
   void (*piece_row)(const T* by_channel, int channels, T t, T scale, T* values, T* slopes);
   // Each takes `count` places from `first` on.

@@ -101,6 +101,29 @@ DPRUN_INLINE void along_row(int width, Body body) {
 }
 
 template <class T>
+DPRUN_INLINE T dot(int width, const T* a, const T* b) {
+  Vec<T> sums{};
+  T sum = 0;
+  int o = 0;
+  for (; o + kLanes<T> <= width; o += kLanes<T>) sums += load(a + o) * load(b + o);
+  for (; o < width; ++o) sum += a[o] * b[o];
+  DPRUN_UNROLL
+  for (int lane = 0; lane < kLanes<T>; ++lane) sum += sums[lane];
+  return sum;
+}
+
+template <class T>
+void unit_row(int width, T least, const T* x, const T* gradient, T* result) {
+  const T square = dot(width, x, x), floor = least * least;
+  const T inverse = 1 / __builtin_sqrt(square > floor ? square : floor);
+  const T along = gradient && square > floor ? dot(width, x, gradient) / square : 0;
+  const T* given = gradient ? gradient : x;
+  along_row<T>(width, [=](int o, auto v) {
+    v.put(result + o, inverse * (v.get(given + o) - along * v.get(x + o)));
+  });
+}
+
+template <class T>
 void dense_rows(const RowLayer<T>& layer, int rows, const T* x, T* y, T* slopes, T* scratch) {
   const int width = layer.outputs;
   const T *bias = layer.bias, *timestep = layer.timestep;
@@ -190,27 +213,19 @@ void reverse_join_rows(const RowLayer<T>& layer, const Join<T>& join, size_t fir
   T* slopes = scratch + scratch_half(width);
   activate_join(layer, join, first, count, scratch);
   each_place(join, first, count, [&](int r, size_t row, size_t place) {
-    const T *given = gradient + (join.weights ? row : place) * width, *y = scratch + r * width;
+    const T* given = gradient + (join.weights ? row : place) * width;
+    T* y = scratch + r * width;
     T *near = out.near + row * width, *far = out.far + join.senders[place] * width;
     const T weight = join.weights ? join.weights[place] : 1;
-    Vec<T> products{};
-    along_row<T>(width, [=, &products, slope = slopes + r * width](int o, auto v) {
-      const auto by_y = v.get(given + o) * v.get(timestep + o);
-      const auto by_z = weight * by_y * v.get(slope + o);
-      if constexpr (sizeof by_y == sizeof(T)) {
-        products += Vec<T>{by_y * y[o]};
-      } else {
-        products += by_y * v.get(y + o);
-      }
+    T* slope = slopes + r * width;
+    along_row<T>(width, [=](int o, auto v) {
+      const auto by_z = weight * v.get(given + o) * v.get(timestep + o) * v.get(slope + o);
+      v.put(y + o, v.get(y + o) * v.get(timestep + o));
       v.put(slope + o, by_z);
       v.put(near + o, v.get(near + o) + by_z);
       v.put(far + o, v.get(far + o) + by_z);
     });
-    if (!join.weights) return;
-    T sum = 0;
-    DPRUN_UNROLL
-    for (int lane = 0; lane < kLanes<T>; ++lane) sum += products[lane];
-    out.weights[place] = sum;
+    if (join.weights) out.weights[place] = dot(width, given, y);
   });
   T* x = out.x + first * layer.inputs;
   multiply_rows<T>({slopes, width, 1}, count, width, layer.backward, layer.inputs, x);
