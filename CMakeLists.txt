@@ -5,6 +5,7 @@ string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(dprun VERSION ${version} LANGUAGES C CXX)
 
 option(DPRUN_WERROR "Treat compiler warnings as errors" OFF)
+set(DPRUN_SANITIZE "" CACHE STRING "What to pass to -fsanitize, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -16,6 +17,10 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN")
 add_compile_options(-Wall -Wextra $<$<BOOL:${DPRUN_WERROR}>:-Werror>)
+if(DPRUN_SANITIZE)
+  add_compile_options(-fsanitize=${DPRUN_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(-fsanitize=${DPRUN_SANITIZE})
+endif()
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 add_subdirectory(plugin/native)

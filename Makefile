@@ -1,12 +1,14 @@
 # make demo   installs dprun into .venv, and runs a short MD in LAMMPS and in ASE
 # make test   installs it with the development tools into build/venv, and runs every check
+# make test-long, make races, make fuzz, make soak   slower checks; see docs/contributing.md
 # make gpu-test, make gpu-bench   check and time the CUDA code, with the torch and Triton at hand
 PYTHON ?= python3
+FUZZ_SECONDS ?= 600
 DEV := $(CURDIR)/build/venv/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find plugin lmp_src -type f ! -name '*.pyc')
 CXX_SOURCES := $(shell find plugin lmp_src tests -name '*.cpp' -o -name '*.c' -o -name '*.h')
 
-.PHONY: demo test lint format gpu-test gpu-bench clean
+.PHONY: demo test test-long sanitize races fuzz soak lint format gpu-test gpu-bench clean
 
 demo: .venv/installed
 	cd examples/lammps && ../../.venv/bin/lmp -in in.nve -log none
@@ -19,11 +21,28 @@ demo: .venv/installed
 
 test: lint
 	$(DEV)/pytest -n auto $(TESTS)
+	$(MAKE) sanitize
+
+test-long: build/venv/installed
+	$(DEV)/pytest -n auto -m long $(TESTS)
+
+sanitize: build/venv/installed
+	$(DEV)/python tests/sanitize.py address,undefined
+
+races: build/venv/installed
+	$(DEV)/python tests/sanitize.py thread
+
+fuzz: build/venv/installed
+	PYTHONPATH=tests $(DEV)/python -m fuzz --seconds $(FUZZ_SECONDS)
+
+soak: build/venv/installed
+	$(DEV)/python tests/soak.py
 
 lint: build/venv/installed
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
+	$(DEV)/lint-imports
 	$(DEV)/clang-format --dry-run --Werror $(CXX_SOURCES)
 
 format: build/venv/tools

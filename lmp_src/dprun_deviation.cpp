@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
+#include <fstream>
 #include <limits>
 #include <numeric>
 
@@ -33,6 +35,16 @@ double spread(Vector vector, size_t n_models, int size, std::optional<double> le
   return level && deviation ? deviation / (std::sqrt(mean_squared) + *level / unit) : deviation;
 }
 
+// A run that was killed or ran out of disk may have left part of a row, which would spoil the next.
+void drop_unfinished_row(const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return;
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  std::streamoff end = file.tellg();
+  while (end > 0 && file.seekg(end - 1).peek() != '\n') --end;
+  if (file) std::filesystem::resize_file(path, end, ignored);
+}
+
 }  // namespace
 
 Deviation::Deviation(LAMMPS* lmp, DeviationSettings settings, bool append)
@@ -40,6 +52,7 @@ Deviation::Deviation(LAMMPS* lmp, DeviationSettings settings, bool append)
   if (!settings_.every) return;
   std::string problem;
   if (comm->me == 0) {
+    if (append) drop_unfinished_row(settings_.file);
     file_.reset(std::fopen(settings_.file.c_str(), append ? "a" : "w"));
     if (!file_) problem = utils::getsyserror();
   }

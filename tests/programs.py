@@ -9,7 +9,7 @@ import zipfile
 
 import torch
 from dprun.engines.exported import torch_ops  # noqa: F401
-from dprun.engines.exported.archives import rewrite
+from dprun.formats.archive import rewrite
 from torch import Tensor
 from torch.fx.experimental.proxy_tensor import make_fx
 

@@ -8,7 +8,6 @@ import pytest
 import torch
 from cases import FIXTURES
 from dprun import DeepPot, DprunError, DprunWarning
-from dprun.engines.exported.archives import rewrite
 from lammps_runs import style
 from structures import alloy, evaluate, only
 from tolerances import assert_agree
@@ -17,9 +16,8 @@ SINGLE = FIXTURES / "pt_dpa3" / "model.pt"
 
 
 @pytest.fixture
-def state(tmp_path):
-    rewrite(SINGLE, tmp_path / "plain.pt", lambda _, data: data)  # torch cannot unpack LZMA
-    return torch.load(tmp_path / "plain.pt")
+def state():
+    return torch.load(SINGLE)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from ase import Atoms
 from cases import FIXTURES, cases
 from dprun import DP, DeepPot, DprunError, DprunWarning, _native
 from dprun.engines import dpa
-from dprun.engines.exported.archives import rewrite
+from dprun.formats.archive import rewrite
 from lammps_runs import style
 from physics import Physics
 from structures import alloy, calculate, cluster, evaluate, only, sheared, with_an_empty_half
@@ -37,6 +37,7 @@ def test_auto_takes_the_lifted_form(dp):
 
 
 @pytest.mark.parametrize("case", OWN, ids=str)
+@pytest.mark.sanitized
 def test_the_kernels_of_each_instruction_set(case, monkeypatch):
     for isa in _native.instruction_sets().split():
         monkeypatch.setenv("DPRUN_ISA", isa)

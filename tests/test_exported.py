@@ -12,8 +12,8 @@ import torch
 from ase import Atoms
 from cases import cases
 from dprun import DP, DeepPot, DprunError, DprunWarning
-from dprun.engines.exported.archives import rewrite
 from dprun.engines.exported.torchscript import for_device
+from dprun.formats.archive import rewrite
 from lammps_runs import style
 from physics import Physics
 from structures import (

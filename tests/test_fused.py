@@ -3,6 +3,7 @@
 import re
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -37,6 +38,7 @@ def test_activations(activation, model_file, monkeypatch):
     ("embedding", "axis", "fitting"),
     [((1,), 1, (1,)), ((2, 4), 4, (16, 32)), ((5, 33), 17, (13, 13, 26)), ((3,), 2, ())],
 )
+@pytest.mark.sanitized
 def test_widths(embedding, axis, fitting, model_file, monkeypatch):
     maker = Maker()
     path = model_file(maker.model(maker.se_a(embedding, axis), {"neuron": fitting}))
@@ -44,6 +46,7 @@ def test_widths(embedding, axis, fitting, model_file, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.sanitized
 def test_kinds_of_model(kind, model_file, monkeypatch):
     maker = Maker(["Cu", "Au", "Ag"])
     atoms = alloy(3, elements=maker.types)
@@ -52,6 +55,7 @@ def test_kinds_of_model(kind, model_file, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:an atom has:dprun.DprunWarning")
 @pytest.mark.parametrize("kind", ["se_r", "se_t", "se_atten"])
+@pytest.mark.sanitized
 def test_exclusions_with_overflow(kind, model_file, monkeypatch):
     maker = Maker(["Cu", "Au", "Ag"])
     descriptor = getattr(maker, kind)(
@@ -71,6 +75,7 @@ def test_tables_only_for_the_types_present(model_file, lmp):
     assert megabytes(chemical_symbols[1:]) < 1.5 * megabytes(["Cu", "Au"])
 
 
+@pytest.mark.sanitized
 def test_below_the_pair_table(model_file):
     path, close = model_file(KINDS["pair_table"](Maker())), Atoms("CuAu", [[0, 0, 0], [0.09, 0, 0]])
     for engine in ("fused", "reference"):
@@ -93,12 +98,14 @@ def test_exclusions_with_three_types(model_file, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:an atom has:dprun.DprunWarning")
+@pytest.mark.sanitized
 def test_overflow_with_ties(model_file, monkeypatch):
     maker, atoms = Maker(), alloy(spacing=4)
     atoms.positions = np.round(atoms.positions / 2) * 2
     assert_equals_reference(model_file(maker.model(maker.se_a(sel=[4, 9]))), atoms, monkeypatch)
 
 
+@pytest.mark.sanitized
 def test_every_distance_from_below_the_tables_to_the_cutoff(pot):
     distances = np.geomspace(0.05, 1.01 * pot.get_rcut(), 300)
     positions = [[[0, 20 * k, 0], [r, 20 * k, 0]] for k, r in enumerate(distances)]
@@ -118,6 +125,7 @@ def test_float32_loses_nothing_far_from_the_origin(pot):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
+@pytest.mark.threaded
 def test_same_bits_every_time(threads, pot):
     atoms, pots = alloy(4), [DeepPot(EXAMPLE, threads=threads) for _ in range(2)]
     first = evaluate(pots[0], atoms)
@@ -153,3 +161,32 @@ def test_unknown_instruction_set(monkeypatch):
     monkeypatch.setenv("DPRUN_ISA", "mmx")
     with pytest.raises(DprunError, match=r"DPRUN_ISA.*portable.*'mmx'"):
         DeepPot(EXAMPLE)
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("kind", KINDS)
+def test_threads_within_and_around_an_engine(kind, model_file):
+    """Several callers share one model and have one each, and some atoms are below the tables."""
+    path, atoms = model_file(KINDS[kind](Maker())), alloy(3)
+    atoms.positions[::9] = atoms.positions[1::9] + 0.12
+    shared, want = DeepPot(path, threads=4), evaluate(DeepPot(path, threads=4), atoms)
+    with ThreadPoolExecutor(4) as pool:
+        pots = [shared, shared, *pool.map(lambda _: DeepPot(path, threads=4), range(2))]
+        for got in pool.map(lambda pot: evaluate(pot, atoms), 2 * pots):
+            assert all(np.array_equal(values, want[name]) for name, values in got.items())
+
+
+@pytest.mark.threaded
+def test_threads_share_the_kernels_for_rows():
+    rng = np.random.default_rng(0)
+    weight, bias, x = rng.normal(size=(9, 13)), rng.normal(size=13), rng.normal(size=(500, 9))
+    dense = _native.Dense64(weight, bias, np.ones(13), 1, 0)
+
+    def run(_):
+        y, slopes, products = np.empty((500, 13)), np.empty((500, 13)), np.empty((1, 500, 13))
+        dense.forward(x, y, slopes)
+        _native.multiply_each(x[None], weight[None], products)
+        return np.abs(y - np.tanh(products[0] + bias)).max()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert max(pool.map(run, range(40))) < 1e-14

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .model.info import Array
-
+Array = NDArray[Any]
 Tensor = Any
 """A numpy array or a torch tensor."""
 

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ._arrays import to_numpy
+from ._arrays import Array, to_numpy
 from ._options import Options
 from .engines.choice import Choice, open_engine
 from .engines.handover import info_fields, pack_fields
 from .engines.interface import System
 from .formats import ModelFile
-from .model.info import Array
 from .neighbours.lists import NeighbourList
 
 

@@ -3,9 +3,14 @@
 from importlib import import_module
 from types import ModuleType
 
+from ._text import plain
+
 
 class DprunError(Exception):
     """A model file, a structure or an option that dprun cannot use."""
+
+    def __str__(self) -> str:
+        return "\n".join(map(plain, super().__str__().split("\n")))
 
 
 class DprunWarning(UserWarning):
@@ -26,6 +31,10 @@ class OverlapError(InputError):
 
 class DamagedModelError(DprunError):
     """A model file whose contents do not fit together."""
+
+
+class LimitError(DprunError):
+    """A file or a structure that is larger than any real one."""
 
 
 class CannotLiftError(DprunError):

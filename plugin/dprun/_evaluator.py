@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import to_numpy
+from ._arrays import Array, to_numpy
 from ._errors import DprunError, DprunWarning, InputError, OverlapError
 from ._inputs import parameter_array
 from ._options import resolve_options
+from ._text import plain
 from .engines.choice import choose, open_engine
 from .engines.interface import Result, System
 from .formats import ModelFile
-from .model.info import Array
 from .neighbours.halo import Halo, complete_cell
 from .neighbours.lists import Overflow
 
@@ -139,7 +139,7 @@ class Evaluator:
             return
         self._has_warned = True
         names = self.info.type_map
-        kind = f" of type {names[overflow.type] if names else overflow.type}"
+        kind = f" of type {plain(names[overflow.type]) if names else overflow.type}"
         warnings.warn(
             f"an atom has {overflow.count} neighbours{kind if overflow.type >= 0 else ''} within "
             f"the cutoff, but the model's sel allows {overflow.limit}. The nearest are kept, as in "

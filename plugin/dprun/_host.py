@@ -14,6 +14,7 @@ import warnings
 from dataclasses import asdict
 
 from ._errors import DprunError
+from ._text import plain
 
 _RESULT_DESCRIPTOR = 3
 _REFUSED = 3
@@ -59,7 +60,7 @@ def main(path: str, *words: str) -> int:
         try:
             result.write(handover(path, dict(zip(words[::2], words[1::2], strict=True))))
         except DprunError as error:
-            result.write(str(error).encode(errors="surrogateescape"))
+            result.write(plain(error).encode())
             return _REFUSED
     return 0
 

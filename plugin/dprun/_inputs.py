@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Tensor
+from ._arrays import Array, Tensor
 from ._errors import InputError
-from .model.info import Array
 
 
 def real_array(value: ArrayLike, name: str) -> Array:

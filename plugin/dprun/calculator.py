@@ -10,10 +10,10 @@ from ase.calculators.calculator import Calculator, PropertyNotImplementedError, 
 from ase.data import chemical_symbols
 from ase.stress import full_3x3_to_voigt_6_stress
 
+from ._arrays import Array
 from ._errors import InputError
 from ._evaluator import Frame
 from ._inputs import real_array
-from .model.info import Array
 from .potential import DeepPot
 
 # In Å. Atoms may move half of this before the neighbour list is built again.

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._arrays import Array
 from ._errors import InputError
 from ._files import PathLike
-from .model.info import Array
+from ._text import plain
 from .potential import DeepPot
 
 COLUMNS = (*(f"{a}_devi_{b}" for b in "vf" for a in ("max", "min", "avg")), "devi_e")
@@ -49,7 +50,7 @@ def as_text(rows: Array, title: str = "") -> str:
     """In the layout of DeePMD-kit's `model_devi.out`."""
     names = COLUMNS + ("atm_devi_f(N)",) * (rows.shape[1] > 1 + len(COLUMNS))
     lines = [
-        f"# {' '.join(title.splitlines())}",
+        f"# {plain(title)}",
         f"# {'step':>10}" + "".join(f"{name:>19}" for name in names),
     ]
     lines += [f"{step:12.0f}" + "".join(f"{value:19.6e}" for value in rest) for step, *rest in rows]

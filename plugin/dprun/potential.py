@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._arrays import Array
 from ._errors import CannotLiftError, DprunError, InputError, import_extra
 from ._evaluator import Evaluator, Frame
 from ._inputs import real_array, type_array
 from .model.description import Description
-from .model.info import Array
 from .model.networks import layers_in
 
 _LIST_BACKENDS = ("auto", "vesin", "native", "nv")

@@ -3,6 +3,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -36,6 +37,16 @@ const double* optional_data(const std::optional<Reals>& array, py::ssize_t size,
   if (!array) return nullptr;
   expect_size(*array, size, name);
   return array->data();
+}
+
+// Lets Ctrl-C through. Taking the GIL may mean waiting for it, so it is done ten times a second.
+int has_signal() {
+  using Clock = std::chrono::steady_clock;
+  thread_local Clock::time_point last;
+  if (Clock::now() - last < std::chrono::milliseconds(100)) return 0;
+  const py::gil_scoped_acquire gil;
+  last = Clock::now();
+  return PyErr_CheckSignals();
 }
 
 class Engine {
@@ -73,6 +84,7 @@ class Engine {
     input.positions = positions.data();
     input.types = types.data();
     input.list = &list;
+    input.is_interrupted = has_signal;
     input.fparam = optional_data(fparam, engine_->info.n_fparam, "fparam");
     input.aparam = optional_data(aparam, n_local * engine_->info.n_aparam, "aparam");
 
@@ -91,6 +103,7 @@ class Engine {
       const py::gil_scoped_release release;
       status = engine_->evaluate(engine_.get(), &input, &output, &error);
     }
+    if (PyErr_Occurred()) throw py::error_already_set();
     if (status) raise(error);
     const dprun_overflow& overflow = output.overflow;
     return py::make_tuple(output.energy, forces, Reals(9, output.virial), atom_energy, atom_virial,

@@ -7,8 +7,8 @@ import click
 
 from .. import __version__
 from .._errors import DprunError
+from .._text import plain
 from .check import check
-from .common import plain
 from .doctor import doctor
 from .info import info
 from .label import label

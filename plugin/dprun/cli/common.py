@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
+from .._text import plain
+
 T = TypeVar("T")
 Command = Callable[..., None]
 Verdict = tuple[bool | None, str]
@@ -38,11 +40,6 @@ def progress(items: Iterable[T], total: int | None = None) -> Iterator[T]:
     from tqdm import tqdm
 
     return iter(tqdm(items, total=total, unit=" frames", leave=False))
-
-
-def plain(text: object) -> str:
-    """Text from a file must not reach a terminal as control codes."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 def show(facts: dict[str, Any], as_json: bool) -> None:

@@ -3,18 +3,21 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ase import Atoms
 
+from .._arrays import Array
 from .._errors import DprunError, InputError
 from .._evaluator import Frame
 from .._inputs import type_array
+from .._text import open_bytes, open_text
 from ..engines.interface import Result
-from ..model.info import Array
 from ..potential import DeepPot
+from .structures import frames_of
 
 PARAMETERS = ("fparam", "aparam", "charge_spin")
 _ARRAYS = ("coord", "box", "energy", "force", "virial", "real_atom_types", *PARAMETERS)
@@ -80,12 +83,7 @@ def _blaming(path: Path, items: Iterator[Any]) -> Iterator[Any]:
 
 
 def read_structures(path: Path, kind: str | None = None) -> Iterator[Atoms]:
-    from ase.io import iread
-
-    def frames() -> Iterator[Atoms]:
-        yield from iread(path, ":", kind, do_not_split_by_at_sign=True)
-
-    return _blaming(path, frames())
+    return _blaming(path, frames_of(path, kind))
 
 
 def read_samples(path: Path) -> Iterator[Sample]:
@@ -98,24 +96,37 @@ def read_samples(path: Path) -> Iterator[Sample]:
     return (sample_of(atoms, str(path)) for atoms in read_structures(path))
 
 
-def _folders(top: Path) -> Iterator[Sample]:
-    def load(path: Path) -> Array | None:
-        if not path.is_file():
-            return None
-        if path.suffix == ".npy":
-            return np.load(path, mmap_mode="r")  # type: ignore[no-any-return]
-        kind = str if path.name == "type_map.raw" else float
-        return (
-            np.array([])
-            if path.name == "nopbc"
-            else np.loadtxt(path, kind, ndmin=1, encoding="utf-8-sig")
-        )
+def _entries(folder: Path) -> dict[str, Path]:
+    """By their names in lower case and without .gz. A file that is passed over changes results."""
+    paths = sorted(folder.iterdir(), key=lambda path: (path.name.islower(), -len(path.name)))
+    return {path.name.lower().removesuffix(".gz"): path for path in paths}
 
-    for folder in sorted(
-        Path(name) for name, _, files in os.walk(top, followlinks=True) if "type.raw" in files
-    ):
-        sets = sorted(path.name for path in folder.glob("set.*") if path.is_dir())
-        yield from _system(str(folder), sets, lambda name, folder=folder: load(folder / name))  # type: ignore[misc]
+
+def _load(folder: Path, name: str) -> Array | None:
+    path: Path | None = folder
+    for part in name.split("/"):
+        path = path and _entries(path).get(part)
+    if path is None or name == "nopbc":
+        return None if path is None else np.array([])
+    array: Array
+    if path.suffix == ".npy":
+        array = np.load(path, mmap_mode="r")
+    elif name.endswith(".npy"):
+        with open_bytes(path) as file:
+            array = np.load(file)
+    else:
+        with open_text(path) as text:
+            array = np.loadtxt(text, str if name == "type_map.raw" else float, ndmin=1)
+    return array
+
+
+def _folders(top: Path) -> Iterator[Sample]:
+    for folder in sorted(Path(name) for name, _, _ in os.walk(top, followlinks=True)):
+        if "type.raw" in (entries := _entries(folder)):
+            sets = sorted(
+                k for k, path in entries.items() if k.startswith("set.") and path.is_dir()
+            )
+            yield from _system(str(folder), sets, partial(_load, folder))
 
 
 def _hdf5(path: Path) -> Iterator[Sample]:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from .._arrays import Array
 from .._errors import InputError
 from ..engines.interface import Result
-from ..model.info import Array
 from .datasets import Sample
 
 UNITS = {

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from .._errors import InputError
+from .._errors import DprunError, InputError
 from .._files import written_whole
 from .common import EXISTING, OUTPUT, engine_options, progress
 
@@ -25,6 +25,8 @@ def label(
     model: Path, file: Path, output: Path, kind: str | None, atomic: bool, **options: Any
 ) -> None:
     """Label each frame of a trajectory with the model's energy, forces and stress."""
+    import sqlite3
+
     from ase import Atoms
     from ase.calculators.singlepoint import SinglePointCalculator
     from ase.io.formats import UnknownFileTypeError, filetype, get_ioformat, open_with_compression
@@ -68,4 +70,7 @@ def label(
                 for atoms in frames:
                     write(text, [atoms])
         else:
-            write(str(draft), frames)
+            try:
+                write(str(draft), frames)
+            except sqlite3.Error as error:
+                raise DprunError(f"cannot write {output}: {error}") from None

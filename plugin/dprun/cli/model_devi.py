@@ -10,6 +10,7 @@ import click
 
 from .._errors import InputError
 from .._files import written_whole
+from .._text import open_text
 from .common import EXISTING, OUTPUT, as_json, engine_options, progress, show
 
 _LEVEL = click.FloatRange(min=0)
@@ -108,11 +109,14 @@ def plot_devi(file: Path, output: Path, trust: tuple[float, float], as_json: boo
     plots.check_plot(output)
     if trust[0] >= trust[1]:
         raise InputError(f"the trust levels must rise, got {trust[0]} and {trust[1]}")
+    with open_text(file) as text:
+        lines = text.readlines()
+    if len(lines) > 1 and not lines[-1].endswith("\n") and len(lines[-1]) < len(lines[-2]) - 1:
+        warnings.warn(f"the last row of {file} is cut short, and is left out", stacklevel=1)
+        lines.pop()
     try:
         with warnings.catch_warnings(action="ignore"):
-            steps, worst = (
-                np.loadtxt(file, usecols=(0, 4), ndmin=2, encoding="utf-8-sig").reshape(-1, 2).T
-            )
+            steps, worst = np.loadtxt(lines, usecols=(0, 4), ndmin=2).reshape(-1, 2).T
     except ValueError as error:
         raise InputError(f"{file} is not a model_devi.out: {error}") from None
     if not len(steps) or not np.isfinite(worst).all():

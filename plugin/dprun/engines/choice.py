@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from .._devices import CPU, Device, may_have_a_gpu, open_gpu
 from .._errors import CannotLiftError, DprunError, DprunWarning, import_extra
 from .._options import Options
+from .._text import plain
 from ..formats import ModelFile
 from ..formats.detect import Format
 from ..model.description import Description
@@ -15,7 +16,7 @@ from ..model.descriptors import TripletDescriptor
 from . import exported
 from .fused import FusedEngine
 from .interface import Engine
-from .probe import difference
+from .probe import check_finite, difference
 from .program import Program, ProgramEngine
 
 
@@ -97,7 +98,7 @@ def _reference(model: Description, precision: str, device: str, plain: bool = Fa
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, DprunWarning, stacklevel=3)
+    warnings.warn(plain(message), DprunWarning, stacklevel=3)
 
 
 def precision_of(description: Description, options: Options) -> str:
@@ -173,7 +174,7 @@ def _checked(engine: Engine, file: ModelFile, options: Options, choice: Choice) 
 
 
 def _open(file: ModelFile, options: Options, choice: Choice, name: str, device: Device) -> Engine:
-    model, why = choice.description, choice.reason and f" ({choice.reason})"
+    model, why = choice.description, choice.reason and f" ({plain(choice.reason)})"
     if model and name == "fused" and device is CPU:
         return FusedEngine(model, precision_of(model, options), options.threads)
     if model and name != "exported":
@@ -181,6 +182,9 @@ def _open(file: ModelFile, options: Options, choice: Choice, name: str, device: 
     else:
         program = exported.open_program(file, device.torch_name, options.threads)
     on_host = ProgramEngine(name, program, options.threads)
+    if name == "exported" and file.format in exported.COMPILED:
+        with file.reading():
+            check_finite(on_host)
     if options.precision not in ("model", on_host.precision):
         raise DprunError(
             f"{file.path} runs as exported{why}, so only in the {on_host.precision} that it "

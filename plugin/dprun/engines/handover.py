@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
+from .._text import plain
 from ..model.description import Description, Term
 from ..model.descriptors import FADES, LocalDescriptor, TripletDescriptor
 from ..model.info import ModelInfo, Selection
@@ -31,7 +32,7 @@ def pack_fields(fields: Iterable[Any]) -> bytes:
 
 
 def info_fields(info: ModelInfo, wants_list: bool = True) -> Iterator[Any]:
-    yield from (info.n_types, bool(info.type_map), *info.type_map, info.cutoffs)
+    yield from (info.n_types, bool(info.type_map), *map(plain, info.type_map), info.cutoffs)
     yield from (info.n_fparam, info.n_aparam, info.n_charge_spin)
     yield from (info.default_fparam or (), info.default_charge_spin or ())
     yield from (info.message_width, wants_list)

@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from .._arrays import Tensor
-from ..model.info import Array, ModelInfo, Selection
+from .._arrays import Array, Tensor
+from ..model.info import ModelInfo, Selection
 from ..neighbours.lists import NeighbourList, Overflow
 
 

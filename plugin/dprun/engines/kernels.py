@@ -164,14 +164,14 @@ class _UnitVectors(nn.Module):
 class _UnitFunction(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, least: float) -> Tensor:
-        context.saved = x.detach().numpy(), least
-        _native.unit_rows(*context.saved, None, (result := x.new_empty(x.shape)).numpy())
+        context.x, context.least, result = x.detach().numpy(), least, x.new_empty(x.shape)
+        _native.unit_rows(context.x, least, None, result.numpy())
         return result
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         result = gradients[0].new_empty(gradients[0].shape)
-        _native.unit_rows(*context.saved, *_arrays(gradients[0], result))
+        _native.unit_rows(context.x, context.least, gradients[0].numpy(), result.numpy())
         return result, None
 
 

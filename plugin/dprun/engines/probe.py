@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._arrays import to_numpy
+from .._arrays import Array, to_numpy
+from ..model.checks import require
 from ..model.description import Description
-from ..model.info import Array, ModelInfo
+from ..model.info import ModelInfo
 from ..neighbours.lists import NeighbourList
 from .interface import Engine, System
 
@@ -58,6 +59,11 @@ def results(engine: Engine, system: System) -> dict[str, Array]:
     result = engine.evaluate(system)
     forces = to_numpy(result.forces).reshape(copies, n, 3).sum(axis=0)
     return {"energies": to_numpy(result.atom_energy), "forces": forces}
+
+
+def check_finite(engine: Engine) -> None:
+    values = results(engine, probe(engine.info)).values()
+    require(all(np.isfinite(x).all() for x in values), "its results are NaN, as its weights may be")
 
 
 def difference(engine: Engine, judge: Engine, model: Description | None) -> str | None:

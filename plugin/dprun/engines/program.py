@@ -9,6 +9,7 @@ import numpy as np
 
 from .._arrays import Space, Tensor
 from .._errors import DprunError
+from .._limits import check_slots
 from ..model.info import ModelInfo, Selection
 from ..neighbours.lists import NeighbourList, Overflow, worst
 from ..neighbours.nearest import Nearest
@@ -68,6 +69,7 @@ class ProgramEngine:
         )
         self.program, self._threads, self.space = program, threads, program.space
         self.selections = program.selections
+        check_slots(program.width or 0)
         self._lists: tuple[NeighbourList, NeighbourList] | None = None
         kept = np.ones((self.info.n_types + 1,) * 2, dtype=bool)
         for a, b in program.hidden_pairs:

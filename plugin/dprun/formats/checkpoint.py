@@ -8,6 +8,7 @@ from .common import not_an_energy_model
 from .fields import Fields
 from .module_trees import ATTENTION_KINDS, descriptor_tree, in_order, nested, networks_tree
 from .serialised_networks import Tree
+from .trees import check_tree
 from .unpickle import unpickle
 
 _DEFAULT_HEAD = "Default"
@@ -16,7 +17,7 @@ _SOFTNESS = 0.1  # PyTorch's models have it whatever smin_alpha says.
 
 class Checkpoint:
     def __init__(self, path: Path) -> None:
-        state = unpickle(path)
+        self._path, state = path, unpickle(path)
         self._arrays = state.get("model", state)
         if "_extra_state" not in self._arrays:
             raise DamagedModelError("it has no training input")
@@ -36,6 +37,7 @@ class Checkpoint:
         _check_kind(options)
         if not (weights := nested(self._arrays, f"model.{name}.atomic_model.")):
             raise CannotLiftError("its weights are not named as the PyTorch backend names them")
+        check_tree(weights, self._path)
         return _model(options, weights)
 
     def _choose(self, head: str | None) -> str:

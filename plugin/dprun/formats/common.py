@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._arrays import Array
 from .._errors import CannotLiftError, DamagedModelError, DprunError
-from ..model.info import Array
 from ..model.networks import Network
 
 _KINDS = {"polar": "polarizability", "global_polar": "polarizability", "dos": "density-of-states"}

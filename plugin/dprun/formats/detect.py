@@ -1,14 +1,17 @@
 """Tells a model file's format from its contents."""
 
 import re
+import struct
 import zipfile
 from enum import Enum
 from pathlib import Path
 
-from .._errors import DprunError
+from .._errors import DprunError, LimitError
+from .._text import GZIP, UTF_16
+from .archive import Archive
 
 _YAML_KEY = re.compile(rb"""^['"]?(@variables|backend|model|software)['"]?\s*:""", re.MULTILINE)
-_COMPRESSED = {b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
+_COMPRESSED = {GZIP: "gzip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
 class Format(Enum):
@@ -27,6 +30,8 @@ def detect(path: Path) -> Format:
         if (path / "saved_model.pb").is_file():
             return Format.SAVED_MODEL
         raise DprunError(f"{path} is a folder, and holds no SavedModel")
+    if path.exists() and not path.is_file():
+        raise DprunError(f"{path} is a pipe or a device, but a model must be a plain file")
     try:
         with path.open("rb") as file:
             head = file.read(4096)
@@ -49,9 +54,11 @@ def detect(path: Path) -> Format:
 
 def _archive_format(path: Path) -> Format:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with Archive(path) as archive:
             names = {name.partition("/")[2] for name in archive.namelist()}
-    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+    except LimitError as error:
+        raise LimitError(f"{path}: {error}") from None
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError, struct.error):
         raise DprunError(f"{path} is a truncated or damaged PyTorch archive") from None
     if "archive_format" in names:
         compiled = any(name.startswith("data/aotinductor/") for name in names)
@@ -71,6 +78,8 @@ def _what_else(head: bytes) -> str:
         return "a web page (HTML), not a model; download the raw file"
     if text.startswith(b"{"):
         return "JSON text, such as a training input, not a model"
+    if head.startswith(UTF_16):
+        return "text in UTF-16; save it as UTF-8"
     for magic, tool in _COMPRESSED.items():
         if head.startswith(magic):
             return f"compressed with {tool}; unpack it first"

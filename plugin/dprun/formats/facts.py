@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..model.info import Array
+from .._arrays import Array
 from .detect import Format
 from .model_file import ModelFile
 from .serialised_local import lift_type_embedding
-from .storage import read_script
+from .storage import read_hdf5, read_yaml
 from .torch_export import read_extra
 from .torchscript import read_module, type_embedding_tree
-from .unpickle import Record
+from .trees import Record
 
 
 def training_script(file: ModelFile) -> dict[str, Any]:
@@ -33,7 +33,8 @@ def training_script(file: ModelFile) -> dict[str, Any]:
             found = re.search(rb'\{ ?"(type_map|descriptor|type)":[ -~]+', data)
             script = found and json.JSONDecoder().raw_decode(found[0].decode())[0]
         else:
-            script = read_script(file.path, file.format is Format.HDF5)
+            read = read_hdf5 if file.format is Format.HDF5 else read_yaml
+            script = read(file.path).get("model_def_script")
         return dict(script or {})
 
 

@@ -5,6 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from .._arrays import Array
 from ..model.attention import AttentionDescriptor, AttentionLayer
 from ..model.description import Descriptor
 from ..model.descriptors import (
@@ -16,7 +17,6 @@ from ..model.descriptors import (
     TripletDescriptor,
     numbered,
 )
-from ..model.info import Array
 from ..model.quintic import QuinticTable
 from ..tfgraph.deepmd_ops import selection_of
 from ..tfgraph.graphdef import Node

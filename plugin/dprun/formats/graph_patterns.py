@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays import Array
 from .._errors import CannotLiftError
-from ..model.info import Array
 from ..model.networks import GELU_CUBIC, Activation, Layer, Network
 from ..tfgraph.graphdef import Node
 from .common import weights

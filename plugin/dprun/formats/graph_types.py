@@ -5,8 +5,8 @@ Releases compute these in many ways, so such nodes are not matched but run, on a
 
 import numpy as np
 
-from .._arrays import HOST
-from ..model.info import Array, Selection
+from .._arrays import HOST, Array
+from ..model.info import Selection
 from ..neighbours.nearest import Nearest
 from ..tfgraph.graphdef import Node, numpy_type
 from ..tfgraph.interpreter import ENVIRONMENT_OPS, Plan

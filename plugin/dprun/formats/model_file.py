@@ -1,7 +1,6 @@
 """A model file of any format, and the way from it to a description."""
 
 import os
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -9,7 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._errors import CannotLiftError, DamagedModelError, DprunError, InputError
+from .._files import is_about_the_disk
 from ..model.description import Description
+from .archive import Archive
 from .detect import Format, detect
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class ModelFile:
         """Whether it is a `.pth` that has its code, and not only options and weights."""
         if self.format is not Format.TORCHSCRIPT:
             return False
-        with self.reading(), zipfile.ZipFile(self.path) as archive:
+        with self.reading(), Archive(self.path) as archive:
             return any("/code/" in name for name in archive.namelist())
 
     def lift(self) -> Description:
@@ -73,9 +74,9 @@ class ModelFile:
                 with _perhaps_unknown():
                     return serialised.lift_serialised(tree)
             if self.format is Format.HDF5:
-                return serialised.lift_serialised(storage.read_hdf5(self.path))
+                return serialised.lift_serialised(storage.read_hdf5(self.path)["model"])
             if self.format is Format.YAML:
-                return serialised.lift_serialised(storage.read_yaml(self.path))
+                return serialised.lift_serialised(storage.read_yaml(self.path)["model"])
             if self.format is Format.CHECKPOINT:
                 checkpoint = self.checkpoint
                 with _perhaps_unknown():
@@ -87,9 +88,13 @@ class ModelFile:
         """Blames on the file whatever goes wrong in a parser, which bad bytes can make anything."""
         try:
             yield
-        except (CannotLiftError, MemoryError):
+        except CannotLiftError:
             raise
+        except MemoryError:
+            raise DprunError(f"there is not enough memory to read {self.path}") from None
         except Exception as error:
+            if is_about_the_disk(error):
+                raise DprunError(f"{self.path} needs a temporary copy, but: {error}") from None
             if isinstance(error, DprunError) and not isinstance(error, DamagedModelError):
                 if str(self.path) not in str(error):
                     error.args = (f"{self.path}: {error}",)

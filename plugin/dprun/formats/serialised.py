@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._arrays import Array
 from .._errors import CannotLiftError
+from .._limits import check_types
 from ..model.description import (
     NO_PARAMETERS,
     Description,
@@ -15,7 +17,7 @@ from ..model.description import (
     Parameters,
     Term,
 )
-from ..model.info import Array, Selection
+from ..model.info import Selection
 from ..model.networks import Network
 from .common import not_an_energy_model, with_inputs_in_order
 from .fields import Fields
@@ -43,6 +45,7 @@ def lift_serialised(tree: Tree, also_hidden: Array | None = None) -> Description
             raise CannotLiftError(f"it is a model of the type {kind}")
         type_map = tuple(map(str, fields.take("type_map") or ()))
         n = len(tree["fitting"]["@variables"]["bias_atom_e"] if kind == "standard" else type_map)
+        check_types(n)
         hidden = pair_mask(fields.take("pair_exclude_types", []), n)
         hidden = hidden if also_hidden is None else hidden | also_hidden
         kept = ~np.isin(range(n), fields.take("atom_exclude_types", []))

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from .._arrays import Array
 from ..model.attention import AttentionDescriptor, AttentionLayer
 from ..model.checks import require
 from ..model.descriptors import Fade
-from ..model.info import Array
 from ..model.networks import LINEAR, Layer
 from .fields import Fields
 from .serialised_local import Part, lift_mixed_pairs, lift_type_embedding

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._arrays import Array
 from .._errors import CannotLiftError
 from ..model.attention import AttentionDescriptor
 from ..model.description import Descriptor
 from ..model.descriptors import LocalDescriptor
-from ..model.info import Array
 from .fields import Fields
 from .serialised_attention import lift_se_atten
 from .serialised_dpa2 import lift_dpa2

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._arrays import Array
 from ..model.checks import require
 from ..model.descriptors import PairDescriptor
 from ..model.dpa2 import Dpa2Descriptor, EdgeUpdate, Heads, NodeUpdate, TypedTriplets
-from ..model.info import Array
 from ..model.networks import Activation, Layer, apply_network
 from .fields import Fields
 from .serialised_local import (

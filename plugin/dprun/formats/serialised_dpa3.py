@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._arrays import Array
 from ..model.checks import require
 from ..model.dpa3 import (
     LEAST_CHARGE,
@@ -15,7 +16,7 @@ from ..model.dpa3 import (
     Link,
     NodeFlow,
 )
-from ..model.info import Array, Selection
+from ..model.info import Selection
 from ..model.networks import LINEAR, Activation, Layer
 from .fields import Fields
 from .serialised_local import Part, lift_environment, lift_type_embedding

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._arrays import Array
 from .._errors import CannotLiftError
 from ..model.description import Descriptor
 from ..model.descriptors import (
@@ -15,7 +16,7 @@ from ..model.descriptors import (
     TripletDescriptor,
     numbered,
 )
-from ..model.info import Array, Selection
+from ..model.info import Selection
 from ..model.networks import Network, apply_network
 from ..model.quintic import QuinticTable
 from .common import statistics

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays import Array
 from .._errors import CannotLiftError
 from ..model.attention import LayerNorm
 from ..model.checks import require
-from ..model.info import Array
 from ..model.networks import ACTIVATIONS, GELU_CUBIC, LINEAR, Activation, Layer, Network
 from .common import weights
 from .fields import Fields

@@ -2,16 +2,21 @@
 
 import json
 from collections.abc import Callable
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._errors import DamagedModelError
+from .._limits import check_nesting, check_unpacked
+from .trees import check_tree
+
 
 def _with_arrays(tree: Any, load: Callable[[Any], Any], in_variables: bool = False) -> Any:
     """Replaces what stands for an array, anywhere under an "@variables" key, by load(it)."""
     if isinstance(tree, dict) and tree.get("@class") == "np.ndarray":
-        return np.array(tree["value"], dtype=tree["dtype"])
+        return np.array(tree["value"], dtype=_of_numbers(tree["dtype"]))
     if isinstance(tree, dict):
         return {
             k: _with_arrays(v, load, in_variables or k == "@variables") for k, v in tree.items()
@@ -21,34 +26,69 @@ def _with_arrays(tree: Any, load: Callable[[Any], Any], in_variables: bool = Fal
     return load(tree) if in_variables and tree is not None else tree
 
 
+def _of_numbers(given: Any) -> np.dtype[Any]:
+    dtype: np.dtype[Any] = np.dtype(given)
+    if dtype.kind not in "biuf":
+        raise DamagedModelError(f"it has an array of the type {dtype}")
+    return dtype.newbyteorder("=")
+
+
+def _load_json(text: str | bytes, path: Path) -> Any:
+    try:
+        tree = json.loads(text)
+    except RecursionError:
+        check_nesting(1000)
+    check_tree(tree, path)
+    return tree
+
+
+def read_json(text: bytes, path: Path) -> Any:
+    return _with_arrays(_load_json(text, path)["model"], np.asarray)
+
+
 def read_hdf5(path: Path) -> Any:
+    """The model under "model", and what else the file has beside it."""
     import h5py
+
+    datasets: dict[str, Any] = {}
+    size = 0
+
+    def find(name: str) -> None:
+        nonlocal size
+        # Links and external storage would bring in other files.
+        if "/" in name.lstrip("/") or not isinstance(file.get(name, getlink=True), h5py.HardLink):
+            raise DamagedModelError(f"it lacks the array {name}")
+        if (found := file[name]).external or found.is_virtual:
+            raise DamagedModelError(f"its array {name} is in another file")
+        size += max(found.nbytes, prod(found.chunks or [0]) * found.dtype.itemsize)
+        check_unpacked(size, path)
+        datasets[name] = found
+
+    def array(name: str) -> Any:
+        return np.asarray(datasets[name], _of_numbers(datasets[name].dtype))
 
     # Locking fails on some cluster file systems, and a reader has no use for it.
     with h5py.File(path, "r", locking=False) as file:
-        model = json.loads(file.attrs["json"])["model"]
-        return _with_arrays(model, lambda name: np.asarray(file[name]))
-
-
-def read_json(text: bytes) -> Any:
-    return _with_arrays(json.loads(text)["model"], np.asarray)
-
-
-def _load_yaml(path: Path) -> Any:
-    import yaml
-
-    return yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        tree = _load_json(file.attrs["json"], path)
+        _with_arrays(tree["model"], find)
+        return tree | {"model": _with_arrays(tree["model"], array)}
 
 
 def read_yaml(path: Path) -> Any:
-    return _with_arrays(_load_yaml(path)["model"], np.asarray)
+    """Likewise."""
+    import yaml
 
-
-def read_script(path: Path, is_hdf5: bool) -> Any:
-    """The training script beside the model, if there is one."""
-    if not is_hdf5:
-        return _load_yaml(path).get("model_def_script")
-    import h5py
-
-    with h5py.File(path, "r", locking=False) as file:
-        return json.loads(file.attrs["json"]).get("model_def_script")
+    text, depth = path.read_bytes(), 0
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    # The loader recurses in C, and copies all that a merge key names, so these are ruled out first.
+    for event in yaml.parse(text, loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            check_nesting(depth := depth + 1)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        elif isinstance(event, yaml.ScalarEvent) and (
+            event.value == "<<" or "merge" in (event.tag or "")
+        ):
+            raise DamagedModelError("it has a merge key")
+    check_tree(tree := yaml.load(text, loader), path)
+    return tree | {"model": _with_arrays(tree["model"], np.asarray)}

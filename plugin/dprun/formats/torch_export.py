@@ -1,20 +1,20 @@
 """Reads what DeePMD-kit stores beside the program in a `.pt2` or `.pte`."""
 
 import json
-import zipfile
 from pathlib import Path
 from typing import Any
 
 from .._errors import CannotLiftError, DamagedModelError
+from .archive import Archive
 from .common import check_outputs, not_an_energy_model
 from .storage import read_json
 
 
 def read_extra(path: Path, name: str) -> bytes:
     """An extra file of the archive, or nothing if it lacks it."""
-    with zipfile.ZipFile(path) as archive:
+    with Archive(path) as archive:
         found = [entry for entry in archive.namelist() if f"/{entry}".endswith(f"/extra/{name}")]
-        return archive.read(found[0]) if found else b""
+        return archive.content(found[0]) if found else b""
 
 
 def read_metadata(path: Path) -> dict[str, Any]:
@@ -34,4 +34,4 @@ def read_serialised(path: Path) -> Any:
         raise CannotLiftError(f"it has the input form {form!r}")
     if not (text := read_extra(path, "model.json")):
         raise CannotLiftError("it carries no model.json")
-    return read_json(text)
+    return read_json(text, path)

@@ -3,19 +3,20 @@
 Attributes that are not known here are passed on, so that the lifter refuses them by name.
 """
 
-import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._arrays import Array
 from .._errors import CannotLiftError, DamagedModelError
-from ..model.info import Array
+from .archive import Archive
 from .common import not_an_energy_model
 from .fields import Fields
 from .module_trees import descriptor_tree, plain_tree
 from .torch_export import read_extra
-from .unpickle import Record, unpickle
+from .trees import Record
+from .unpickle import unpickle
 
 Tree = dict[str, Any]
 
@@ -74,9 +75,9 @@ def as_serialised(module: Record, path: Path) -> Tree:
 
 def _floors_weights(path: Path) -> bool:
     """Older releases put no floor under the weights of the soft minimum. Only the code tells."""
-    with zipfile.ZipFile(path) as archive:
+    with Archive(path) as archive:
         names = [name for name in archive.namelist() if name.endswith("linear_atomic_model.py")]
-        return not names or any(b"clamp(denominator" in archive.read(name) for name in names)
+        return not names or any(b"clamp(denominator" in archive.content(name) for name in names)
 
 
 def _atomic_model(record: Record) -> Tree:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays import Array
 from .._errors import DprunError
 from ..model.description import Description, Term
 from ..model.descriptors import PairDescriptor
-from ..model.info import Array
 from ..model.networks import Activation, Layer, Network
 from .serialised_networks import Tree
 

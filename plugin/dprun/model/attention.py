@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._arrays import Array
 from .checks import require, require_array
 from .descriptors import Environment, Fade, PairDescriptor
-from .info import Array, Selection
+from .info import Selection
 from .networks import Layer, require_layer
 
 LOGIT_SHIFT = 20.0

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .._arrays import Array
 from .._errors import DamagedModelError
-from .info import Array
 
 
 def require(condition: object, problem: str) -> None:

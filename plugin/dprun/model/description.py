@@ -9,12 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
+from .._arrays import Array
 from .attention import AttentionDescriptor
 from .checks import require, require_array
 from .descriptors import LocalDescriptor
 from .dpa2 import Dpa2Descriptor
 from .dpa3 import ChargeSpin, Dpa3Descriptor
-from .info import Array, ModelInfo, Selection
+from .info import ModelInfo, Selection
 from .networks import Network, layers_in, require_network
 
 MessageDescriptor = Dpa2Descriptor | Dpa3Descriptor
@@ -109,7 +110,7 @@ class PairTable:
         n = len(self.offsets)
         require_array(self.cubics, (n, n, max(self.cubics.shape[2], 1), 4), "the pair table")
         require_array(np.r_[self.offsets, self.start, self.low], (n + 2,), "the pair table")
-        sizes = (self.step, self.width, self.softness, self.selection.rcut)
+        sizes = (self.step, self.width, self.softness)
         require(all(0 < x < np.inf for x in sizes), "the pair table's radii are not in order")
 
 
@@ -127,7 +128,6 @@ class Description:
         counts = {len(term.fittings) for term in self.terms}
         counts |= {len(self.pair_table.offsets)} if self.pair_table else set()
         require(len(counts) == 1, "the parts of the model differ in their number of types")
-        require(len(self.type_map) in (0, *counts), f"the type map must name {min(counts)} types")
         require(len(self.messengers) <= 1, "several of its descriptors pass messages")
         for term in self.terms:
             fits = term.fparam.size in (0, self.info.n_fparam)

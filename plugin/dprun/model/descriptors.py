@@ -8,8 +8,9 @@ from typing import Literal
 
 import numpy as np
 
+from .._arrays import Array
 from .checks import require, require_array
-from .info import Array, Selection
+from .info import Selection
 from .networks import Network, require_network
 from .quintic import QuinticTable
 
@@ -43,9 +44,7 @@ class Environment:
     def __post_init__(self) -> None:
         n, sel = self.n_types, self.selection.sel
         require(len(sel) in (1, n), f"sel must have one entry or {n}, got {len(sel)}")
-        require(min(sel) >= 0 and sum(sel), f"sel must hold some slots, got {sel}")
-        radii = (self.selection.rcut, self.switch_width)
-        require(all(0 < x < np.inf for x in radii), "rcut must be positive and above rcut_smth")
+        require(0 < self.switch_width < np.inf, "rcut must be above rcut_smth")
         require(self.rcut_smth > 0 or not self.exponential_switch, "rcut_smth must be positive")
         require(0 <= self.protection < np.inf, "env_protection must not be negative")
         require_array(self.mean, (n,), "the descriptor's mean")

@@ -6,10 +6,11 @@ part of its last matrix or timestep.
 
 from dataclasses import dataclass
 
+from .._arrays import Array
 from .attention import LayerNorm
 from .checks import require, require_array
 from .descriptors import Environment, Gate, PairDescriptor
-from .info import Array, Selection
+from .info import Selection
 from .networks import Activation, Layer, Network, require_layer, require_network
 
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._arrays import Array
 from .checks import require, require_array
 from .descriptors import Environment
-from .info import Array, Selection
+from .info import Selection
 from .networks import Activation, Layer, require_layer
 
 LEAST_CHARGE = -100

@@ -1,11 +1,10 @@
 """What a front end needs to know about any model, lifted or not."""
 
 from dataclasses import dataclass
-from typing import Any
+from math import inf
 
-from numpy.typing import NDArray
-
-Array = NDArray[Any]
+from .._limits import check_slots, check_types
+from .checks import require
 
 
 @dataclass(frozen=True)
@@ -19,6 +18,11 @@ class Selection:
     """Whether `sel` has an entry for each type, and not one for all."""
     overall: int = 0
     """If not 0, only this many nearest neighbours of any type compete for the slots."""
+
+    def __post_init__(self) -> None:
+        require(min(self.sel) >= 0 and sum(self.sel), f"sel must hold some slots, got {self.sel}")
+        require(0 < self.rcut < inf, f"rcut must be positive, got {self.rcut}")
+        check_slots(sum(self.sel))
 
 
 @dataclass(frozen=True)
@@ -37,3 +41,10 @@ class ModelInfo:
     default_charge_spin: tuple[float, ...] | None = None
     message_width: int = 0
     """The values per atom that the model passes to ghosts at once; 0 if it passes none."""
+
+    def __post_init__(self) -> None:
+        require(self.n_types > 0, "it has no atom types")
+        require(
+            len(self.type_map) in (0, self.n_types), f"the type map must name {self.n_types} types"
+        )
+        check_types(self.n_types)

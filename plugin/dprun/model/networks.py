@@ -7,9 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arrays import Tensor
+from .._arrays import Array, Tensor
 from .checks import require, require_array
-from .info import Array
 
 # In the order of dprun::Activation in the C++ library.
 ACTIVATIONS = ("linear", "tanh", "relu", "relu6", "softplus", "sigmoid", "silu", "gelu", "silut")

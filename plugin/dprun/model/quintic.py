@@ -7,10 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from .._arrays import HOST, Space, Tensor
+from .._arrays import HOST, Array, Space, Tensor
 from .._errors import DprunWarning
 from .checks import require
-from .info import Array
 
 
 @dataclass(frozen=True)

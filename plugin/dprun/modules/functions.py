@@ -6,10 +6,9 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from .._arrays import Space
+from .._arrays import Array, Space
 from ..model import networks
 from ..model.descriptors import Function
-from ..model.info import Array
 from ..model.quintic import QuinticTable
 
 _Part = TypeVar("_Part")

@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._arrays import Space
+from .._arrays import Array, Space
 from .._errors import InputError, OverlapError
 from .._inputs import check_charge_spin, parameter_array, real_array
 from ..model.description import Description
-from ..model.info import Array
 from ..neighbours.cells import CellList
 from ..neighbours.halo import complete_cell
 from ..neighbours.nearest import Nearest

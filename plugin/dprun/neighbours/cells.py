@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._arrays import Array
 from .._errors import InputError
-from ..model.info import Array
 from .halo import check_images
 
 _MOST_BINS = 1 << 20  # along one axis, which keeps a bin's key within 64 bits
@@ -72,7 +72,7 @@ class Bins:
         def put(values: Array) -> Tensor:
             return torch.tensor(values, device=positions.device)
 
-        check_images(cell, pbc, reach)
+        check_images(cell, pbc, reach, len(positions))
         inverse = np.linalg.inv(cell)
         fractions = positions.double() @ put(inverse)
         low, high = torch.stack(fractions.aminmax(dim=0)).cpu().numpy()

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..model.info import Array
+from .._arrays import Array
 from .cells import PaddedList
 from .lists import NeighbourList
 

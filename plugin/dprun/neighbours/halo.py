@@ -2,13 +2,11 @@
 
 import numpy as np
 
+from .._arrays import Array
 from .._errors import InputError
-from ..model.info import Array
+from .._limits import MOST_IMAGES, MOST_NEIGHBOURS
 from ._vesin import load_vesin
 from .lists import NeighbourList
-
-# A cell so thin that the cutoff reaches more of its images than this is taken to be a mistake.
-MOST_IMAGES = 100_000
 
 
 def complete_cell(cell: Array, pbc: Array) -> Array:
@@ -27,13 +25,20 @@ def complete_cell(cell: Array, pbc: Array) -> Array:
     return complete
 
 
-def check_images(cell: Array, pbc: Array, reach: float) -> None:
+def check_images(cell: Array, pbc: Array, reach: float, n_atoms: int) -> None:
     planes_per_length = np.linalg.norm(np.linalg.inv(cell), axis=0)[pbc]
     images = np.prod(2 * np.ceil(reach * planes_per_length) + 1)
     if images > MOST_IMAGES:
         raise InputError(
             f"the cell {cell[pbc].tolist()} is too small or too nearly flat: the cutoff "
-            f"reaches {images:.3g} of its images, and the limit is {MOST_IMAGES}"
+            f"reaches {images:.3g} of its images, and the limit is {MOST_IMAGES:,}"
+        )
+    # Along an open axis the atoms may be any distance apart, so nothing follows there.
+    in_reach = n_atoms * 4 / 3 * np.pi * reach**3 / abs(np.linalg.det(cell)) if pbc.all() else 0
+    if in_reach > MOST_NEIGHBOURS:
+        raise InputError(
+            f"the cell {cell.tolist()} is too small for {n_atoms} atoms: each would have "
+            f"{in_reach:,.0f} neighbours, and the limit is {MOST_NEIGHBOURS:,}. Are lengths in Å?"
         )
 
 
@@ -47,7 +52,7 @@ class Halo:
         self._pbc, self._cutoff, self._reach = pbc.copy(), cutoff, cutoff + skin
         self._inverse_cell = np.linalg.inv(cell)
         self._positions = positions.copy()
-        check_images(cell, pbc, self._reach)
+        check_images(cell, pbc, self._reach, len(positions))
 
         wraps = -np.floor(positions @ self._inverse_cell) * pbc
         search = load_vesin().NeighborList(

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._arrays import Array
 from .._devices import emulated_gpus
 from .._errors import InputError, import_extra
 from .._inputs import real_array
-from ..model.info import Array
 from .halo import complete_cell
 
 if TYPE_CHECKING:

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays import Array
 from .._errors import InputError
-from ..model.info import Array, Selection
+from ..model.info import Selection
 from ..model.networks import GELU_CUBIC
 from ..model.quintic import QuinticTable
 from ..neighbours.nearest import Nearest

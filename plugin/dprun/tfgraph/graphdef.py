@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
+from .._arrays import Array
 from .._errors import CannotLiftError, DamagedModelError
-from ..model.info import Array
+from .._limits import check_shape, check_types
 
 # The part of TensorFlow's schema that frozen models use: "number type name", with * for repeated.
 # The schema is proto2, which records whether a field is present.
@@ -69,6 +70,7 @@ def numpy_type(number: int) -> np.dtype[Any]:
 
 def _array(tensor: Any) -> Array:
     dtype, shape = numpy_type(tensor.dtype), tuple(dim.size for dim in tensor.shape.dim)
+    check_shape(*shape)
     if tensor.content:
         return np.frombuffer(tensor.content, dtype).reshape(shape)
     listed = list(getattr(tensor, _TYPES[tensor.dtype][1]))
@@ -129,7 +131,8 @@ class Graph:
 
     @property
     def n_types(self) -> int:
-        return int(self.first("descrpt_attr/ntypes", "t_ntypes").value)
+        check_types(count := int(self.first("descrpt_attr/ntypes", "t_ntypes").value))
+        return count
 
     def first(self, *names: str) -> Node:
         """The node that goes by one of these names, as releases differ."""

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays import Array
 from .._errors import DamagedModelError, DprunError
-from ..model.info import Array
+from .._limits import check_shape
 from . import deepmd_ops, nvnmd_ops, standard_ops
 from .graphdef import Node
 
@@ -46,7 +47,7 @@ class Plan:
                 if node.op in ("Const", "Placeholder"):
                     values[node] = [node.value if node.op == "Const" else feeds[node.name]]
                     continue
-                result = _apply(node, [values[source][k] for source, k in node.sources])
+                result = _apply(node, values)
                 values[node] = [np.asarray(x) for x in result]
                 for source, _ in node.sources:
                     if self._last_use[source] is node:
@@ -54,11 +55,14 @@ class Plan:
         return [values[node][0] for node in self._outputs]
 
 
-def _apply(node: Node, inputs: list[Array]) -> tuple[Any, ...]:
+def _apply(node: Node, values: dict[Node, Sequence[Array]]) -> tuple[Any, ...]:
     try:
+        inputs = [values[source][k] for source, k in node.sources]
+        if sizes := standard_ops.SIZES.get(node.op):
+            check_shape(*sizes(*inputs))
         result = OPS[node.op](node.attributes, *inputs)
-    except (ValueError, TypeError, LookupError, AttributeError, NotImplementedError) as error:
-        if isinstance(error, DprunError):
-            raise
+    except DprunError:
+        raise
+    except Exception as error:  # A graph may give any op any input.
         raise DprunError(f"the {node!r} of the model's graph fails: {error}") from error
     return result if isinstance(result, tuple) else (result,)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model.info import Array
+from .._arrays import Array
 from .deepmd_ops import environment
 from .standard_ops import Attributes, Op, plain
 

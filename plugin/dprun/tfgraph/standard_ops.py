@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model.info import Array
+from .._arrays import Array
 from .graphdef import numpy_type
 
 Attributes = dict[str, Any]
@@ -243,4 +243,17 @@ OPS: dict[str, Op] = {
     "OneHot": _one_hot,
     "FusedBatchNormV3": _batch_norm,
     "FusedBatchNormGradV3": _batch_norm_gradient,
+}
+
+# For the ops that are told what size to make: factors whose product is that size.
+SIZES: dict[str, Op] = {
+    "Fill": lambda shape, _: shape,
+    "BroadcastTo": lambda _, shape: shape,
+    "Tile": lambda x, copies: [x.size, *copies],
+    "Pad": lambda x, margins: x.shape + margins.sum(1, np.int64),
+    "Range": lambda start, end, step: [(float(end) - float(start)) / (float(step) or 1)],
+    "OneHot": lambda indices, depth, *_: [max(indices.size, 1), depth],
+    "UnsortedSegmentSum": lambda x, segments, count: [count, *x.shape[segments.ndim :]],
+    "StridedSliceGrad": lambda shape, *_: shape,
+    "DynamicStitch": lambda *xs: [max(x.max(initial=0) for x in xs[: len(xs) // 2])],
 }

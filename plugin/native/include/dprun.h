@@ -77,6 +77,8 @@ typedef struct dprun_input {
   const double* fparam;      /* [n_fparam] */
   const double* aparam;      /* [n_local][n_aparam] */
   const double* charge_spin; /* [n_charge_spin] */
+  /* If not NULL, a long call asks it now and then, on the caller's thread, whether to give up. */
+  int (*is_interrupted)(void);
 } dprun_input;
 
 /* The worst case of an atom with more neighbours than the model has slots; count is 0 if none. */

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <deque>
 
 #include "handover.h"
@@ -64,7 +65,9 @@ class FusedEngine final : public Engine {
     sort_by_type(input);
     const int n_workers = share_out();
     if (output.atom_energy) std::fill_n(output.atom_energy, input.n_local, 0.0);
+    interrupted_ = false;
     pool_.run(n_workers, [&](int k) { work(workers_[k], k == 0, input, output); });
+    if (interrupted_) throw std::runtime_error("interrupted");
     if (n_workers > 1) {
       pool_.run(n_workers, [&](int k) {
         add_up(&Worker<T>::forces, output.forces, k, n_workers);
@@ -122,7 +125,7 @@ class FusedEngine final : public Engine {
     return n_workers;
   }
 
-  void work(Worker<T>& worker, bool first, const dprun_input& input, dprun_output& output) const {
+  void work(Worker<T>& worker, bool first, const dprun_input& input, dprun_output& output) {
     const FlushSubnormals flush;
     const auto zeroed = [&](double* shared, std::vector<double>& own, size_t width) {
       if (!shared) return shared;
@@ -138,6 +141,8 @@ class FusedEngine final : public Engine {
     worker.overflow = {};
 
     for (const Block& block : worker.blocks) {
+      if (first && input.is_interrupted && input.is_interrupted()) interrupted_ = true;
+      if (interrupted_) return;
       double *energies = worker.energies.data(), *weights = worker.weights.data();
       worker.profile.start(block.count);
       worker.energies.fill(0);
@@ -183,6 +188,7 @@ class FusedEngine final : public Engine {
   std::optional<PairTableModel> pair_table_;
   std::vector<std::vector<int32_t>> atoms_of_type_;
   std::deque<Worker<T>> workers_;
+  std::atomic<bool> interrupted_ = false;
   ThreadPool pool_;
 };
 

@@ -11,10 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._arrays import to_numpy
+from ..._arrays import Array, to_numpy
 from ..._devices import Device
 from ...model.description import Description
-from ...model.info import Array
 from ..interface import Result
 from ..program import ProgramEngine
 from .engine import DeviceEngine, Step

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor
 from triton import next_power_of_2
 
-from ..._arrays import Space
+from ..._arrays import Array, Space
 from ...cuda import forces, pairs, products
 from ...cuda.launch import launch
 from ...model.description import Description, Term
 from ...model.descriptors import PairDescriptor
-from ...model.info import Array
 from ...modules import energies
 from ...neighbours.device import DeviceList
 from .tables import Tables

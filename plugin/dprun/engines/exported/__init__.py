@@ -10,6 +10,8 @@ from ..program import Program
 # A file does not say how wide its messages are. The host splits those that are wider than this.
 MESSAGE_WIDTH = 128
 ON_TORCH = (Format.TORCHSCRIPT, Format.AOT, Format.EXPORTED_PROGRAM)
+COMPILED = (Format.AOT, Format.EXPORTED_PROGRAM, Format.SAVED_MODEL)
+"""Their weights may be folded into their code, so only a result shows whether they hold NaN."""
 FORMATS = (*ON_TORCH, Format.GRAPH, Format.SAVED_MODEL)
 
 

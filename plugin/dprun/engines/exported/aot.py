@@ -10,7 +10,6 @@ import logging
 import platform
 import tempfile
 import warnings
-import zipfile
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -22,6 +21,7 @@ from torch import Tensor
 
 from ..._errors import DprunError
 from ...formats import ModelFile
+from ...formats.archive import Archive
 from ...formats.detect import Format
 from ...formats.torch_export import read_extra, read_metadata
 from ...model.info import ModelInfo
@@ -29,7 +29,6 @@ from ..patch import Patch
 from ..program import PatchResult
 from ..torch_program import TorchProgram
 from . import MESSAGE_WIDTH
-from .archives import rewrite
 from .script import Script
 from .torch_ops import EXPORT_NAMESPACE, communication
 
@@ -47,10 +46,9 @@ def open_archive(file: ModelFile, device: str) -> TorchProgram:
     return forms[form](file, metadata, device)
 
 
-def _check_binary(archive: Path | IO[bytes], device: torch.device) -> None:
-    with zipfile.ZipFile(archive) as entries:
-        names = [name for name in entries.namelist() if name.endswith("wrapper_metadata.json")]
-        built = json.loads(entries.read(names[0])) if names else {}
+def _check_binary(archive: Archive, device: torch.device) -> None:
+    names = [name for name in archive.namelist() if name.endswith("wrapper_metadata.json")]
+    built = json.loads(archive.content(names[0])) if names else {}
     flags = set(Path("/proc/cpuinfo").read_text().split())
     needs = [
         built.get("AOTI_DEVICE_KEY", device.type),
@@ -67,9 +65,7 @@ def _check_binary(archive: Path | IO[bytes], device: torch.device) -> None:
         )
 
 
-def _load_binary(archive: Path | IO[bytes], device: torch.device) -> Runner:
-    _check_binary(archive, device)
-
+def _load_binary(source: Path, device: torch.device, inner: IO[bytes] | None = None) -> Runner:
     def with_our_ops(name: str, data: bytes) -> bytes:
         if "/extra/" in name:  # torch would take an archive in there for text
             return b""
@@ -78,8 +74,9 @@ def _load_binary(archive: Path | IO[bytes], device: torch.device) -> Runner:
 
     from torch._inductor import aoti_load_package
 
-    with tempfile.TemporaryDirectory() as folder:
-        rewrite(archive, path := Path(folder, "model.pt2"), with_our_ops)
+    with Archive(source, inner) as archive, tempfile.TemporaryDirectory() as folder:
+        _check_binary(archive, device)
+        archive.rewrite(path := Path(folder, "model.pt2"), with_our_ops)
         try:
             index = -1 if device.index is None else device.index
             runner: Runner = aoti_load_package(str(path), device_index=index)
@@ -127,7 +124,9 @@ class _ArchiveProgram(TorchProgram):
 
     @cached_property
     def _runner_for_ranks(self) -> Runner:
-        return _load_binary(io.BytesIO(read_extra(self._path, _FOR_RANKS)), self.space.device)
+        return _load_binary(
+            self._path, self.space.device, io.BytesIO(read_extra(self._path, _FOR_RANKS))
+        )
 
     @abstractmethod
     def _inputs(self, patch: Patch) -> list[Tensor | None]: ...

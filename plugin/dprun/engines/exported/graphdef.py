@@ -9,6 +9,7 @@ from threadpoolctl import ThreadpoolController
 from ..._arrays import HOST
 from ..._errors import DamagedModelError, DprunError
 from ...formats.graph_lift import check_kind
+from ...model.checks import require
 from ...model.info import ModelInfo
 from ...tfgraph.deepmd_ops import selection_of
 from ...tfgraph.graphdef import Graph, Node, numpy_type
@@ -35,6 +36,11 @@ class GraphProgram(Program):
             raise DprunError(f"its graph has the input {min(unknown)}, which dprun cannot supply")
         if _averages_over_atoms(outputs[0]):
             raise DprunError("its fitting net has tot_ener_zero, so its energy is always zero")
+
+        for node in (node for node in nodes if node.op == "Const" and node.value.dtype.kind == "f"):
+            is_one_value = node.value.size and not any(node.value.strides)
+            values = node.value.flat[:1] if is_one_value else node.value
+            require(not np.isnan(values).any(), f"the {node!r} holds NaN")
 
         self.selections = [selection_of(node) for node in nodes if node.op in ENVIRONMENT_OPS]
         if not self.selections:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..._arrays import HOST
+from ..._arrays import HOST, Array
 from ..._errors import DprunError
 from ...formats.common import check_outputs
-from ...model.info import Array, ModelInfo
+from ...model.info import ModelInfo
 from ..patch import Patch
 from ..program import PatchResult, Program
 from . import MESSAGE_WIDTH

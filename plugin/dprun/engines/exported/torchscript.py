@@ -10,14 +10,15 @@ from typing import Any
 import torch
 
 from ..._errors import DprunError
+from ...formats.archive import rewrite
 from ...formats.common import check_outputs
 from ...formats.torchscript import check_class, check_modifier
+from ...model.checks import require
 from ...model.info import ModelInfo
 from ..patch import Patch
 from ..program import PatchResult
 from ..torch_program import TorchProgram
 from . import MESSAGE_WIDTH
-from .archives import rewrite
 from .script import Script
 from .torch_ops import SCRIPT_NAMESPACE, communication
 
@@ -53,7 +54,7 @@ class ScriptProgram(TorchProgram):
         check_class(module.original_name)
         check_outputs(self._ask("model_output_type", ["energy"]))
         for parameter in module.parameters():
-            parameter.requires_grad_(False)
+            require(parameter.requires_grad_(False).isfinite().all(), "a weight is NaN or inf")
         self._arguments = {argument.name for argument in module.forward_lower.schema.arguments}
         if unknown := self._arguments - _ARGUMENTS:
             raise DprunError(f"its forward_lower takes {min(unknown)}, which dprun cannot supply")

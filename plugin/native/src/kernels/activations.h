@@ -76,7 +76,7 @@ DPRUN_INLINE Activated<T> activation(Vec<T> x, [[maybe_unused]] T parameter) {
   } else if constexpr (Kind == Activation::relu) {
     return {at_least<T>(x, 0), x > 0 ? one : zero};
   } else if constexpr (Kind == Activation::relu6) {
-    return {at_most<T>(at_least<T>(x, 0), 6), (x > 0) & (x < 6) ? one : zero};
+    return {at_most<T>(at_least<T>(x, 0), 6), ((x > 0) & (x < 6)) ? one : zero};
   } else if constexpr (Kind == Activation::softplus) {
     return {at_least<T>(x, 0) + log_one_plus<T>(decay<T>(x)), sigmoid<T>(x).value};
   } else if constexpr (Kind == Activation::sigmoid) {
