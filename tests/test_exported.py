@@ -82,6 +82,7 @@ def test_messages_pass_between_ranks(atoms, ranks, files, lmp):
     assert_agree(lmp.evaluate(atoms, style(files("passing.pth")), ranks), want, "rounding")
 
 
+@pytest.mark.sanitized
 def test_messages_skip_null_atoms(files, lmp):
     elements, path = ("Cu", "Au", "Ag"), files("passing.pth")
     atoms = alloy(elements=elements)

@@ -50,6 +50,7 @@ def test_the_positional_form_and_the_header(ensemble, lmp):
     assert [row.split()[0] for row in rows] == ["0", "2", "4"]
 
 
+@pytest.mark.sanitized
 def test_the_file_is_flushed_and_goes_on_after_a_restart(ensemble, lmp):
     line, path = style(*ensemble, "out_freq 2"), lmp.folder / "model_devi.out"
     for _ in range(2):
@@ -60,6 +61,7 @@ def test_the_file_is_flushed_and_goes_on_after_a_restart(ensemble, lmp):
     assert path.read_text().count("#") == 1
 
 
+@pytest.mark.sanitized
 def test_the_script_sees_the_deviations(ensemble, lmp):
     lines = """compute devi all pair deepmd
 fix each all pair 3 deepmd devi_f 1
@@ -73,6 +75,7 @@ run 3"""
     assert not (lmp.folder / "model_devi.out").exists()
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize(
     ("words", "lines", "fparam", "aparam"),
     [

@@ -28,6 +28,7 @@ def of_some(pot, atoms, *symbols):
     return results | {"forces": forces}
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize(
     ("line", "factor"),
     [("hybrid deepmd", 1), ("hybrid/overlay deepmd", 1), ("hybrid/scaled 0.25 deepmd", 0.25)],
@@ -62,6 +63,7 @@ pair_coeff * * lj/cut 0.1 2.4"""
     assert_agree(lmp.evaluate(atoms, lines), added(pairs, evaluate(pot, atoms)), "rounding")
 
 
+@pytest.mark.sanitized
 def test_a_second_pair_style_replaces_the_first(lmp, model_file):
     other = model_file(Maker().model())
     got = lmp.evaluate(alloy(), then=f"run 0\n{style(other)}run 0")
@@ -92,6 +94,7 @@ def test_restart(lmp, pot):
     assert_agree(lmp.results(), evaluate(pot, alloy()), "rounding")
 
 
+@pytest.mark.sanitized
 def test_newton_off(lmp, pot):
     got = lmp.evaluate(alloy(), ranks=2, before="newton off")
     assert_agree(got, evaluate(pot, alloy()), "rounding")
@@ -128,6 +131,7 @@ def test_kspace_keeps_bonded_pairs_on_the_list(lmp, pot):
     assert_agree(lmp.results(), evaluate(pot, alloy()), "rounding")
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize(
     "change",
     [
@@ -270,6 +274,7 @@ def test_bad_keywords_stop_every_rank(words, message, lmp):
     assert message in lmp.error(style(EXAMPLE, words), ranks=2)
 
 
+@pytest.mark.sanitized
 def test_two_atoms_at_one_point(lmp):
     meet = "run 3\nset atom 5 x 1 y 1 z 1\nset atom 9 x 1 y 1 z 1\nrun 0"
     message = lmp.error(f"{lmp.read(alloy())}{STYLE}\n{meet}", ranks=2)

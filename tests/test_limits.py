@@ -82,6 +82,10 @@ def json_nest(path):
 
 
 def yaml_nest(path):
+    path.write_text("model: " + "[\n" * 200_000)
+
+
+def yaml_nest_on_one_line(path):
     path.write_text("model: " + "[" * 200_000)
 
 
@@ -143,6 +147,7 @@ FILES = {
     linked_dataset: "lacks the array",
     json_nest: "nested",
     yaml_nest: "nested",
+    yaml_nest_on_one_line: " nest",  # Some releases of libyaml stop first, in their own words.
     yaml_repeats: "unpacks to",
     yaml_merges: "merge key",
     many_slots: "1,000,000,001 slots, and the limit is 20,000",

@@ -114,4 +114,4 @@ def test_text_from_a_model_stays_plain(model_file, lmp):
     assert f"it has Cu {shown}" in lmp.error(lmp.read(alloy(1)) + style(path, names="Cu Au"))
     with pytest.raises(DprunError) as caught:
         DP(path).get_forces(alloy(1))
-    assert str(caught.value).endswith(shown)
+    assert str(caught.value).endswith(shown.replace("\\n", "\n  "))

@@ -3,14 +3,14 @@
 from importlib import import_module
 from types import ModuleType
 
-from ._text import plain
+from ._text import plain_lines
 
 
 class DprunError(Exception):
     """A model file, a structure or an option that dprun cannot use."""
 
     def __str__(self) -> str:
-        return "\n".join(map(plain, super().__str__().split("\n")))
+        return plain_lines(super().__str__())
 
 
 class DprunWarning(UserWarning):

@@ -4,7 +4,7 @@ import codecs
 import gzip
 import io
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 GZIP = b"\x1f\x8b"
 UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -15,11 +15,16 @@ def plain(text: object) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
+def plain_lines(text: object) -> str:
+    """Later lines are indented, so that none passes for a message of its own."""
+    return "\n  ".join(plain(line.strip()) for line in str(text).split("\n"))
+
+
 def open_bytes(path: Path) -> IO[bytes]:
     """Unpacked, if it is gzip, whatever its name."""
     with path.open("rb") as file:
         is_packed = file.read(2) == GZIP
-    return io.BufferedReader(gzip.GzipFile(path)) if is_packed else path.open("rb")
+    return cast(IO[bytes], gzip.GzipFile(path)) if is_packed else path.open("rb")
 
 
 def first_bytes(path: Path) -> bytes:

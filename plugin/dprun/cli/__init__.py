@@ -7,7 +7,7 @@ import click
 
 from .. import __version__
 from .._errors import DprunError
-from .._text import plain
+from .._text import plain, plain_lines
 from .check import check
 from .doctor import doctor
 from .info import info
@@ -24,7 +24,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except (DprunError, OSError) as error:
-            raise click.ClickException("\n".join(map(plain, str(error).split("\n")))) from None
+            raise click.ClickException(plain_lines(error)) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -116,7 +116,8 @@ def _load(folder: Path, name: str) -> Array | None:
             array = np.load(file)
     else:
         with open_text(path) as text:
-            array = np.loadtxt(text, str if name == "type_map.raw" else float, ndmin=1)
+            is_names = name == "type_map.raw"
+            array = np.array(text.read().split()) if is_names else np.loadtxt(text, ndmin=1)
     return array
 
 

@@ -1,5 +1,6 @@
 """Writes an se_e2_a description in DeePMD-kit's `.dp` format."""
 
+import io
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -45,7 +46,8 @@ def write_dp(model: Description, path: Path) -> None:
         | {"type_map": type_map},
         "@variables": {"out_bias": zeros, "out_std": zeros + 1},
     }
-    with h5py.File(path, "w") as file:
+    # HDF5 cannot recover from a full disk, so it writes to memory.
+    with h5py.File(image := io.BytesIO(), "w") as file:
 
         def store(array: Array) -> Any:
             return file.create_dataset(f"variable_{len(file):04d}", data=array).name
@@ -57,6 +59,7 @@ def write_dp(model: Description, path: Path) -> None:
             "model_def_script": {},
         }
         file.attrs["json"] = json.dumps(content, default=store)
+    path.write_bytes(image.getbuffer())
 
 
 def _descriptor(part: PairDescriptor, networks: list[Network], precision: str) -> Tree:
