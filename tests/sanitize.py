@@ -43,13 +43,20 @@ def main(sanitizers):
         subprocess.check_output(["c++", f"-print-file-name={name}"], text=True).strip()
         for name in (runtime, "libstdc++.so")
     )
+    # A report from a process that is ending, or is meant to fail, would pass unseen on stderr.
+    shutil.rmtree(reports := folder / "reports", ignore_errors=True)
+    reports.mkdir()
+    log = f"log_path={reports / 'report'}"
+    # glibc frees an ended thread's storage under a lock that the runtime cannot see.
+    (folder / "suppressions").write_text("race:_dl_deallocate_tls\n")
     variables = {
         "LD_PRELOAD": " ".join(libraries),
         "PYTHONPATH": str(folder / "site"),
         # Python and LAMMPS leak by design. The fuzzers look for leaks of our own.
-        "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1",
-        "UBSAN_OPTIONS": "print_stacktrace=1:abort_on_error=1",
-        "TSAN_OPTIONS": "halt_on_error=1",
+        "ASAN_OPTIONS": f"detect_leaks=0:{log}",
+        "UBSAN_OPTIONS": f"print_stacktrace=1:{log}",
+        "TSAN_OPTIONS": f"suppressions={folder / 'suppressions'}:{log}",
+        "UCX_TLS": "^cma",  # The runtime takes an address in another rank for a wild pointer.
         "OPENBLAS_NUM_THREADS": "1",
     }
     # GCC 12's runtimes fail where the kernel lays out memory too randomly.
@@ -57,7 +64,8 @@ def main(sanitizers):
     python = [*fixed, "env", *(f"{k}={v}" for k, v in variables.items()), sys.executable]
     check = f"import dprun._native as n; assert n.__file__.startswith({str(folder)!r}), n.__file__"
     subprocess.run([*python, "-c", check], check=True)
-    return subprocess.call([*python, "-m", "pytest", "-n", "auto", "-m", marker], cwd=ROOT)
+    status = subprocess.call([*python, "-m", "pytest", "-n", "auto", "-m", marker], cwd=ROOT)
+    return "".join(path.read_text() for path in reports.iterdir()) or status
 
 
 if __name__ == "__main__":
