@@ -59,7 +59,7 @@ class Lammps:
         style = "bond" if bonds else "atomic"
         return f"units {units}\nboundary {boundary}\natom_style {style}\nread_data atoms.data\n"
 
-    def start(self, script, ranks=1, arguments=(), env=None):
+    def start(self, script, ranks=1, arguments=(), env=None, timeout=600):
         """The exit status and the output. A run that hangs fails the test."""
         (self.folder / "in.test").write_text(script + "\n")
         launcher = [self.programs / "mpiexec", "-n", str(ranks)] if ranks > 1 else []
@@ -75,7 +75,7 @@ class Lammps:
             start_new_session=True,
         ) as process:
             try:
-                output, _ = process.communicate(timeout=600)
+                output, _ = process.communicate(timeout=timeout)
             except BaseException:
                 os.killpg(process.pid, signal.SIGKILL)
                 raise

@@ -24,13 +24,19 @@ def test_the_name_does_not_matter(case, tmp_path, monkeypatch):
     case.check(DeepPot("~/mön modèle 模型.pte"))
 
 
-@pytest.mark.parametrize("case", OWN, ids=str)
-def test_truncated(case, tmp_path):
+@pytest.mark.parametrize("case", [case for case in cases() if case.path.is_file()], ids=str)
+def test_cut_short(case, tmp_path):
+    """An error names the file, unless only bytes that nothing reads were lost."""
     data, path = case.path.read_bytes(), tmp_path / case.path.name
-    for share in (0.1, 0.5, 0.9):
-        path.write_bytes(data[: int(share * len(data))])
-        with pytest.raises(DprunError, match=path.name):
-            DeepPot(path)
+    ends = [len(data) * k // 17 for k in range(1, 17)] + [len(data) - k for k in (1, 2, 9, 99)]
+    for end in ends:
+        path.write_bytes(data[:end])
+        try:
+            pot = DeepPot(path, **case.options)
+        except DprunError as error:
+            assert str(path) in str(error)
+        else:
+            case.check(pot)
 
 
 @pytest.mark.parametrize(
