@@ -1,5 +1,8 @@
 """The lifted forms of DPA-1, DPA-2 and DPA-3: kernels, blocks, threads, ranks and the GPU path."""
 
+import shutil
+import zipfile
+
 import dprun
 import numpy as np
 import pytest
@@ -134,3 +137,15 @@ def test_a_file_whose_code_differs_runs_as_exported(case, tmp_path):
     rewrite(case.path, tmp_path / "model.pth", with_other_cosines)
     with pytest.warns(DprunWarning, match="differs from its own code"):
         assert DeepPot(tmp_path / "model.pth").engine == "exported"
+
+
+def test_a_named_engine_runs_no_code_from_the_file(tmp_path, monkeypatch):
+    (case,) = (x for x in cases("dpa", ".pth", shared=False) if str(x) == "pt_dpa3/model.pth")
+    shutil.copy(case.path, path := tmp_path / "model.pth")
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr(archive.namelist()[0].split("/")[0] + "/code/__torch__.py", "")
+    monkeypatch.setattr(torch.jit, "load", lambda *_, **__: pytest.fail("its code is loaded"))
+    case.check(DeepPot(path, engine="reference"), frames=["skewed"])
+    dprun.torch.load(path)
+    with pytest.raises(pytest.fail.Exception):
+        DeepPot(path)

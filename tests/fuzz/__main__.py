@@ -19,6 +19,9 @@ parser.add_argument("targets", nargs="*", default=list(TARGETS))
 parser.add_argument("--seconds", type=int, default=600)
 parser.add_argument("--seed", type=int, default=int(time.time()))
 args = parser.parse_args()
-FOLDER.mkdir(parents=True, exist_ok=True)
-failed = [name for name in args.targets if not TARGETS[name](FOLDER, args.seconds, args.seed)]
+failed = []
+for name in args.targets:
+    (FOLDER / name).mkdir(parents=True, exist_ok=True)
+    if not TARGETS[name](FOLDER / name, args.seconds, args.seed):
+        failed.append(name)
 sys.exit(f"Findings in {', '.join(failed)}; see {FOLDER}" if failed else 0)

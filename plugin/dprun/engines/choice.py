@@ -58,10 +58,13 @@ def _refuse_unless_it_pays(file: ModelFile, engine: str, may_export: bool) -> No
 
 
 def _check_against_the_file(file: ModelFile, model: Description, may_export: bool) -> None:
-    """Graphs are built in many ways, and the code of DPA has changed between releases."""
+    """Graphs are built in many ways, and the code of DPA has changed between releases.
+
+    A named engine runs no code from the file, so only `auto` compares with that.
+    """
     from ..tfgraph.interpreter import MissingOpError
 
-    is_script = not model.is_local and file.has_script
+    is_script = may_export and not model.is_local and file.has_script
     if not (is_script or file.format is Format.GRAPH):
         return
     lifted, what = _plainest(model), "code" if is_script else "graph"
