@@ -4,6 +4,10 @@ import os
 import subprocess
 import sys
 
+import pytest
+from cases import FIXTURES
+from dprun import DeepPot, DprunError
+from dprun.tfgraph.graphdef import graph_message
 from structures import ROOT
 
 
@@ -12,3 +16,13 @@ def test_some_damaged_files(tmp_path):
     code = f"from fuzz.readers import *; assert fuzz(pathlib.Path({str(tmp_path)!r}), 600, 0, 100)"
     env = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
     subprocess.run([sys.executable, "-c", f"import pathlib; {code}"], env=env, check=True)
+
+
+def test_a_constant_with_no_value_does_not_end_a_loop_over_terms(tmp_path):
+    graph = graph_message().FromString((FIXTURES / "tf_pair_table" / "model.pb").read_bytes())
+    for node in graph.node:
+        if node.name == "descrpt_attr/t_avg":
+            node.ClearField("attr")
+    (tmp_path / "model.pb").write_bytes(graph.SerializeToString())
+    with pytest.raises(DprunError, match="KeyError: 'value'"):
+        DeepPot(tmp_path / "model.pb", engine="fused")

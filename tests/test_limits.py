@@ -105,6 +105,10 @@ def many_slots(path):
     write(tree, path)
 
 
+def long_cutoff(path):
+    write(Maker().model(Maker().se_a(rcut=1e200)), path)
+
+
 def many_types(path):
     tree = Maker().model()
     tree["fitting"]["@variables"]["bias_atom_e"] = np.zeros((50_000, 1))
@@ -151,6 +155,7 @@ FILES = {
     yaml_repeats: "unpacks to",
     yaml_merges: "merge key",
     many_slots: "1,000,000,001 slots, and the limit is 20,000",
+    long_cutoff: "Å, and the limit is 1,000",
     many_types: "50,000 atom types, and the limit is 512",
     graph_slots: "slots, and the limit is 20,000",
     graph_constant: "an array of 20,000,000,000 values",

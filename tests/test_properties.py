@@ -11,6 +11,7 @@ from ase import Atoms
 from dprun import DeepPot, _native
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture import providers
 from models import Maker, write
 from structures import evaluate
 from tolerances import assert_agree
@@ -92,6 +93,15 @@ def structures(draw, elements):
     )
 
 
+def shrink(tree, results):
+    """The tolerances are for a few eV and eV/Å, as trained models give, and not for thousands."""
+    size = max(np.abs(results[name]).max() for name in ("atom_energy", "forces"))
+    for network in tree["fitting"]["nets"]["networks"]:
+        for name in ("w", "b"):
+            network["layers"][-1]["@variables"][name] *= 3 / max(size, 3)
+    return tree
+
+
 def check_random_models(count, start):
     @seed(start)
     @settings(
@@ -107,6 +117,8 @@ def check_random_models(count, start):
             k: rng.normal(size=(*x, tree["fitting"][f"numb_{k}"])) for k, x in sizes.items()
         }
         with tempfile.TemporaryDirectory() as folder:
+            rough = DeepPot(write(tree, Path(folder, "rough.dp")), engine="reference")
+            tree = shrink(tree, evaluate(rough, atoms, **parameters))
             path = write(tree, Path(folder, "model.dp"))
             reference = DeepPot(path, engine="reference", precision="float64")
             want = evaluate(reference, atoms, **parameters)
@@ -116,7 +128,9 @@ def check_random_models(count, start):
                         pot = DeepPot(path, engine="fused", threads=count)
                     assert_agree(evaluate(pot, atoms, **parameters), want, pot.precision)
 
-    check()
+    # Hypothesis mixes in constants from whatever has been imported, which would undo the seed.
+    with mock.patch.object(providers, "_get_local_constants", providers.Constants):
+        check()
 
 
 @pytest.mark.parametrize("start", range(2))

@@ -1,12 +1,14 @@
 """Checks the arrays that users pass, and brings them into one shape."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import Array, Tensor
 from ._errors import InputError
+
+PARAMETERS = ("fparam", "aparam", "charge_spin")
 
 
 def real_array(value: ArrayLike, name: str) -> Array:
@@ -24,6 +26,13 @@ def type_array(value: ArrayLike, n_types: int) -> Array:
     if (bad := ~((types == np.floor(types)) & (types < n_types))).any():
         raise InputError(f"atom_types must be integers below {n_types}, got {types[bad][0]:g}")
     return np.maximum(types, -1).astype(np.int32)
+
+
+def check_elements(wanted: Iterable[str], known: Sequence[str]) -> None:
+    if missing := [name for name in wanted if name not in known]:
+        raise InputError(
+            f"the model has no element {', '.join(missing)}; it has {', '.join(known)}"
+        )
 
 
 def parameter_array(

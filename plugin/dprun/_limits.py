@@ -10,6 +10,7 @@ from ._errors import LimitError
 
 MOST_TYPES = 512
 MOST_SLOTS = 20_000
+LONGEST_CUTOFF = 1000
 MOST_NESTING = 64
 MOST_VALUES = 1 << 28
 MOST_IMAGES = 100_000
@@ -20,7 +21,8 @@ _FREE_BYTES, _GROWTH = 1 << 28, 20
 def check(amount: float, limit: float, what: str) -> None:
     """`what` has a {} for the amount."""
     if amount > limit:
-        raise LimitError(f"{what.format(f'{amount:,.0f}')}, and the limit is {limit:,.0f}")
+        text = f"{amount:,.0f}" if amount < 1e15 else "over 1e15"
+        raise LimitError(f"{what.format(text)}, and the limit is {limit:,.0f}")
 
 
 def check_unpacked(size: int, path: Path) -> None:
@@ -41,3 +43,7 @@ def check_types(count: int) -> None:
 
 def check_slots(count: int) -> None:
     check(count, MOST_SLOTS, "its sel has {} slots")
+
+
+def check_cutoff(length: float) -> None:
+    check(length, LONGEST_CUTOFF, "its cutoff is {} Å")

@@ -13,12 +13,11 @@ from ase.stress import full_3x3_to_voigt_6_stress
 from ._arrays import Array
 from ._errors import InputError
 from ._evaluator import Frame
-from ._inputs import real_array
+from ._inputs import PARAMETERS, check_elements, real_array
 from .potential import DeepPot
 
 # In Å. Atoms may move half of this before the neighbour list is built again.
 _SKIN = 1.0
-_PARAMETERS = ("fparam", "aparam", "charge_spin")
 _ASE_ARGUMENTS = ("atoms", "directory", "restart")
 
 
@@ -77,12 +76,12 @@ class DP(Calculator):
         for symbol, index in self.type_dict.items():
             if index not in range(-1, n_types):
                 raise InputError(f"type_dict[{symbol!r}] must be below {n_types}, got {index!r}")
-        self._parameters_used: list[Array | None] = [None] * len(_PARAMETERS)
+        self._parameters_used: list[Array | None] = [None] * len(PARAMETERS)
         super().__init__(label=label, **for_ase)
 
     def check_state(self, atoms: Atoms, tol: float = 1e-15) -> list[str]:
         changes: list[str] = super().check_state(atoms, tol)
-        for name, used in zip(_PARAMETERS, self._parameters_used, strict=True):
+        for name, used in zip(PARAMETERS, self._parameters_used, strict=True):
             if not np.array_equal(_parameter(atoms, name), used):  # type: ignore[arg-type]
                 changes.append(name)
         return changes
@@ -102,7 +101,7 @@ class DP(Calculator):
         volume = atoms.cell.volume if atoms.pbc.any() and np.isfinite(atoms.cell).all() else 0
 
         evaluator = self.dp._evaluator
-        self._parameters_used = [_parameter(atoms, name) for name in _PARAMETERS]
+        self._parameters_used = [_parameter(atoms, name) for name in PARAMETERS]
         (parameters,) = evaluator.parameters(1, len(atoms), *self._parameters_used)
         frame = Frame(atoms.positions, atoms.cell.array, atoms.pbc, self._types(atoms), parameters)
         per_atom = "energies" in properties or "stresses" in properties
@@ -125,8 +124,5 @@ class DP(Calculator):
     def _types(self, atoms: Atoms) -> Array:
         numbers, which = np.unique(atoms.numbers, return_inverse=True)
         symbols = [chemical_symbols[number] for number in numbers]
-        if missing := [symbol for symbol in symbols if symbol not in self.type_dict]:
-            raise InputError(
-                f"the model has no element {', '.join(missing)}; it has {', '.join(self.type_dict)}"
-            )
+        check_elements(symbols, list(self.type_dict))
         return np.array([self.type_dict[symbol] for symbol in symbols], dtype=np.int32)[which]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ._arrays import Array
 from ._errors import CannotLiftError, DprunError, InputError, import_extra
 from ._evaluator import Evaluator, Frame
-from ._inputs import real_array, type_array
+from ._inputs import check_elements, real_array, type_array
 from .model.description import Description
 from .model.networks import layers_in
 
@@ -191,10 +191,7 @@ class DeepPot:
                 )
             return np.asarray(types)
         indices = type_array(types, len(names))
-        if missing := [names[k] for k in np.unique(indices) if k >= 0 and names[k] not in own]:
-            raise InputError(
-                f"the model has no element {', '.join(missing)}; it has {', '.join(own)}"
-            )
+        check_elements((names[k] for k in np.unique(indices) if k >= 0), own)
         renumbered: Array = np.array(
             [own.index(name) if name in own else -1 for name in [*names, ""]]
         )[indices]

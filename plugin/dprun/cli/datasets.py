@@ -13,13 +13,12 @@ from ase import Atoms
 from .._arrays import Array
 from .._errors import DprunError, InputError
 from .._evaluator import Frame
-from .._inputs import type_array
+from .._inputs import PARAMETERS, type_array
 from .._text import open_bytes, open_text
 from ..engines.interface import Result
 from ..potential import DeepPot
 from .structures import frames_of
 
-PARAMETERS = ("fparam", "aparam", "charge_spin")
 _ARRAYS = ("coord", "box", "energy", "force", "virial", "real_atom_types", *PARAMETERS)
 
 

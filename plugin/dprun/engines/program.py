@@ -9,6 +9,7 @@ import numpy as np
 
 from .._arrays import Space, Tensor
 from .._errors import DprunError
+from .._inputs import PARAMETERS
 from .._limits import check_slots
 from ..model.info import ModelInfo, Selection
 from ..neighbours.lists import NeighbourList, Overflow, worst
@@ -92,7 +93,7 @@ class ProgramEngine:
         assert given is not None
         if self._lists is None or self._lists[0] is not given:
             self._lists = given, NeighbourList(array(given.offsets), array(given.indices))
-        kinds = dict.fromkeys(("positions", "fparam", "aparam", "charge_spin"), "float64")
+        kinds = dict.fromkeys(("positions", *PARAMETERS), "float64")
         kinds |= dict.fromkeys(("types", "owners"), "int64")
         values = {name: getattr(system, name) for name in kinds}
         moved = {k: array(value, kinds[k]) for k, value in values.items() if value is not None}

@@ -125,6 +125,7 @@ class Description:
     pair_table: PairTable | None = None
 
     def __post_init__(self) -> None:
+        require(self.terms, "it has no fitting net")
         counts = {len(term.fittings) for term in self.terms}
         counts |= {len(self.pair_table.offsets)} if self.pair_table else set()
         require(len(counts) == 1, "the parts of the model differ in their number of types")

@@ -116,7 +116,7 @@ class Node:
     @cached_property
     def value(self) -> Array:
         """The array of a Const node."""
-        return _array(next(a.value.tensor for a in self._message.attr if a.key == "value"))
+        return _array({a.key: a.value.tensor for a in self._message.attr}["value"])
 
 
 class Graph:

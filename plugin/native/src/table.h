@@ -27,7 +27,7 @@ struct TableError {
 
 template <class T>
 constexpr TableError kTableError =
-    sizeof(T) == 8 ? TableError{1e-10, 1e-8} : TableError{2e-6, 5e-5};
+    sizeof(T) == 8 ? TableError{1e-10, 1e-8} : TableError{1e-6, 1e-5};
 
 // For a compressed file in float64, whose own pieces are no smoother than this.
 constexpr TableError kRefitError = {1e-8, 1e-6};
