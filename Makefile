@@ -4,6 +4,8 @@
 # make gpu-test, make gpu-bench   check and time the CUDA code, with the torch and Triton at hand
 PYTHON ?= python3
 FUZZ_SECONDS ?= 600
+# The tests start Python hundreds of times, and only what they import needs compiling.
+unexport PYTHONDONTWRITEBYTECODE
 DEV := $(CURDIR)/build/venv/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find plugin lmp_src -type f ! -name '*.pyc')
 CXX_SOURCES := $(shell find plugin lmp_src tests -name '*.cpp' -o -name '*.c' -o -name '*.h')
@@ -19,9 +21,9 @@ demo: .venv/installed
 	.venv/bin/pip install --quiet ".[lammps]"
 	touch $@
 
-test: lint
-	$(DEV)/pytest -n auto $(TESTS)
-	$(MAKE) sanitize
+test: build/venv/installed
+	$(MAKE) --jobs=2 --output-sync lint sanitize
+	$(DEV)/pytest -n auto --dist worksteal $(TESTS)
 
 test-long: build/venv/installed
 	$(DEV)/pytest -n auto -m long $(TESTS)
@@ -51,11 +53,11 @@ format: build/venv/tools
 
 build/venv/tools: requirements-dev.txt
 	test -d build/venv || $(PYTHON) -m venv build/venv
-	$(DEV)/pip install --quiet -r requirements-dev.txt
+	$(DEV)/pip install --quiet --no-compile -r requirements-dev.txt
 	touch $@
 
 build/venv/installed: build/venv/tools $(SOURCES)
-	PATH="$(DEV):$$PATH" pip install --quiet --no-build-isolation --editable ".[lammps]" \
+	PATH="$(DEV):$$PATH" pip install --quiet --no-compile --no-build-isolation --editable ".[lammps]" \
 	    -Cbuild-dir=build/cmake -Ccmake.define.DPRUN_WERROR=ON
 	touch $@
 

@@ -87,3 +87,10 @@ def cases(families=None, suffixes=None, kind="energy", shared=True):
         if families is None or facts["family"] in families.split():
             found += [Case(description.parent / name, facts) for name in facts["files"]]
     return [case for case in found if suffixes is None or case.is_a(*suffixes.split())]
+
+
+def long_if(condition, values):
+    """For `parametrize`: CI leaves those that meet the condition to `make test-long`."""
+    import pytest  # A GPU node may lack it.
+
+    return [pytest.param(x, marks=[pytest.mark.long] * bool(condition(x))) for x in values]

@@ -241,6 +241,7 @@ def test_plain_messages(monkeypatch, model_file):
         DeepPot(EXAMPLE)
 
 
+@pytest.mark.long
 def test_the_gpu_benchmark_runs():
     command, path = [sys.executable, ROOT / "benchmarks" / "gpu.py", "1"], str(ROOT / "tests")
     output = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": path}, text=True)

@@ -118,6 +118,7 @@ def test_phonons_are_those_of_emt(tmp_path):
     assert number("Longitudinal at X:", output) == pytest.approx(8.1, rel=0.05)
 
 
+@pytest.mark.long
 def test_fine_tuning(tmp_path):
     output = python("python/fine_tune.py", tmp_path, "--backend", "aot_eager")
     for name in ("Energy", "Force"):

@@ -10,7 +10,7 @@ import programs
 import pytest
 import torch
 from ase import Atoms
-from cases import cases
+from cases import SHARED, cases, long_if
 from dprun import DP, DeepPot, DprunError, DprunWarning
 from dprun.engines.exported.torchscript import for_device
 from dprun.formats.archive import rewrite
@@ -55,7 +55,13 @@ class TestExportedModels(Physics):
     pass
 
 
-@pytest.mark.parametrize("name", ["local.pte", "passing.pte", "passing.pt2", "local.savedmodel"])
+@pytest.mark.parametrize(
+    "name",
+    long_if(
+        lambda name: SHARED.exists() and not name.endswith(".pte"),  # Its cases have these formats.
+        ["local.pte", "passing.pte", "passing.pt2", "local.savedmodel"],
+    ),
+)
 def test_each_format_gives_the_same(name, files, lmp):
     calculator, twin = DP(files(name)), DP(files(name.partition(".")[0] + ".pth"))
     assert calculator.dp.engine == "exported"
@@ -94,7 +100,14 @@ def test_messages_skip_null_atoms(files, lmp):
 
 @pytest.mark.parametrize(
     "case",
-    [c for c in cases("dpa other", ".pth .pt2") if c.has_code and "dpa" in c.facts["descriptor"]],
+    long_if(
+        lambda case: str(case) != "dpa3/model.pth",
+        [
+            c
+            for c in cases("dpa other", ".pth .pt2")
+            if c.has_code and "dpa" in c.facts["descriptor"]
+        ],
+    ),
     ids=str,
 )
 @pytest.mark.filterwarnings("ignore:an atom has:dprun.DprunWarning")

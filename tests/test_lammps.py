@@ -61,7 +61,6 @@ def test_bad_type_mapping(coeff, message, lmp):
     assert message in lmp.error(f"{start}pair_style deepmd {EXAMPLE}\npair_coeff {coeff}", ranks=2)
 
 
-@pytest.mark.sanitized
 @pytest.mark.parametrize(
     "layout",
     ["", "comm_style tiled\nbalance 1.0 rcb", "fix b all balance 1 1.0 shift xyz 10 1.0"],

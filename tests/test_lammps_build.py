@@ -10,6 +10,7 @@ from structures import ROOT, alloy, evaluate
 from tolerances import assert_agree
 
 
+@pytest.mark.long
 def test_the_2024_release(tmp_path, pot):
     """That wheel has other headers, strings and MPI, and no mpi.h."""
     prefix, plugin = tmp_path / "old", tmp_path / "my plugin"

@@ -50,7 +50,6 @@ def test_the_positional_form_and_the_header(ensemble, lmp):
     assert [row.split()[0] for row in rows] == ["0", "2", "4"]
 
 
-@pytest.mark.sanitized
 def test_the_file_is_flushed_and_goes_on_after_a_restart(ensemble, lmp):
     line, path = style(*ensemble, "out_freq 2"), lmp.folder / "model_devi.out"
     for _ in range(2):

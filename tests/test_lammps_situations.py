@@ -82,9 +82,10 @@ run 1
 info memory
 next k
 jump SELF again"""
-    sizes = [float(x) for x in re.findall(r"Maximum resident set size: (\S+)", lmp.run(script))]
+    # The heap in use. The resident size also grows, for a while, as the heap gets holes.
+    sizes = [float(x) for x in re.findall(r"reserved memory pool size: (\S+)", lmp.run(script))]
     assert len(sizes) == 12
-    assert sizes[-1] < sizes[2] + 1
+    assert sizes[-1] < sizes[2] + 0.1
 
 
 def test_restart(lmp, pot):
