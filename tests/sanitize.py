@@ -23,8 +23,10 @@ def main(sanitizers):
     runtime, marker = RUNS[sanitizers]
     folder = ROOT / "build" / sanitizers.partition(",")[0]
     env = os.environ | {"PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"}
+    env.pop("MAKEFLAGS", None)  # Ninja cannot reach the job server that it names.
     settings = {"DPRUN_SANITIZE": sanitizers, "Python_EXECUTABLE": sys.executable}
     settings |= {"pybind11_DIR": pybind11.get_cmake_dir(), "CMAKE_BUILD_TYPE": "Sanitized"}
+    settings |= {"CMAKE_INSTALL_MESSAGE": "NEVER"}
     for words in (
         ["-S", ROOT, "-B", folder, "-G", "Ninja", *(f"-D{k}={v}" for k, v in settings.items())],
         ["--build", folder],

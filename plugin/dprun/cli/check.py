@@ -99,9 +99,10 @@ def check(model: Path, structure: Path | None, as_json: bool, **options: Any) ->
     numbers of neighbours with sel. The exit status is 1 if any of these fails.
     """
     from .._evaluator import Frame
+    from .._inputs import PARAMETERS
     from ..engines.probe import probe
     from ..potential import DeepPot
-    from .datasets import PARAMETERS, read_samples
+    from .datasets import read_samples
 
     pot = DeepPot(model, **options)
     facts, lifted = pot._evaluator.info, pot._evaluator.choice.description
