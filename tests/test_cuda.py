@@ -181,7 +181,7 @@ def test_kernels_compile_for_real_gpus(tmp_path):
             assert facts["float64"] == operations and facts["float64_count"] <= count, name
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("ranks", [pytest.param(1, marks=pytest.mark.long), 2])
 def test_lammps_builds_no_list(ranks, lmp, pot):
     run = "velocity all create 900 1\nfix 1 all nve\nrun 2"
     got = lmp.evaluate(alloy((2, 1, 1)), ranks=ranks, then=run)

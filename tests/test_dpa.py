@@ -92,7 +92,7 @@ def test_the_virial_of_an_atom_does_not_depend_on_the_origin(dp):
     [
         (ATTENTION, alloy(), 2),
         (DPA2, sheared(alloy(1)), 2),
-        (DPA2, alloy(3), 4),
+        pytest.param(DPA2, alloy(3), 4, marks=pytest.mark.long),
         (DPA3, alloy(), 1),
         (DPA3, with_an_empty_half(alloy()), 4),
     ],

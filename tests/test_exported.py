@@ -80,7 +80,12 @@ def test_python_engines_in_lammps(engine, lmp, pot):
 
 @pytest.mark.parametrize(
     ("atoms", "ranks"),
-    [(alloy(3), 1), (alloy(3), 4), (sheared(alloy(1)), 2), (with_an_empty_half(alloy()), 4)],
+    [
+        (alloy(3), 1),
+        pytest.param(alloy(3), 4, marks=pytest.mark.long),
+        (sheared(alloy(1)), 2),
+        (with_an_empty_half(alloy()), 4),
+    ],
     ids=["one", "four", "tiny box", "empty ranks"],
 )
 def test_messages_pass_between_ranks(atoms, ranks, files, lmp):

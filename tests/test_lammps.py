@@ -85,7 +85,7 @@ def test_uneven_domains(layout, lmp, pot):
     ],
     ids=["no skin", "wide skin", "npt", "minimize", "box/relax"],
 )
-@pytest.mark.parametrize(("repeat", "ranks"), [(1, 1), (2, 2)])
+@pytest.mark.parametrize(("repeat", "ranks"), [(1, 1), pytest.param(2, 2, marks=pytest.mark.long)])
 def test_last_step_of_a_run(run, repeat, ranks, lmp, pot):
     atoms = sheared(alloy(repeat))
     got = lmp.evaluate(atoms, ranks=ranks, then=MD + run)

@@ -127,7 +127,7 @@ def table(text, name):
     return np.loadtxt(lines)
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("ranks", [pytest.param(1, marks=pytest.mark.long), 2])
 @pytest.mark.parametrize(
     "name", [path.parent.name for path in sorted(SHARED.glob("lammps/*/in.lmp"))]
 )

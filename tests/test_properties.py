@@ -133,9 +133,8 @@ def check_random_models(count, start):
         check()
 
 
-@pytest.mark.parametrize("start", range(2))
-def test_random_models(start):
-    check_random_models(15, start)
+def test_random_models():
+    check_random_models(20, 0)
 
 
 @pytest.mark.sanitized

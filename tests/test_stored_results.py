@@ -1,7 +1,7 @@
 """Every engine against the results of DeePMD-kit itself."""
 
 import pytest
-from cases import cases
+from cases import cases, long_if
 from dprun import DeepPot, _native
 
 pytestmark = pytest.mark.filterwarnings(
@@ -10,6 +10,12 @@ pytestmark = pytest.mark.filterwarnings(
 SINGLE_FILES = ".pth .pt .pb .dp .yaml .pt2 .pte"
 LOCAL = cases("se_e2_a local", SINGLE_FILES)
 EXPORTED = [case for case in cases(None, ".pb .pth .pt2 .pte .savedmodel") if case.has_code]
+
+
+def is_slow(case):
+    """XLA and TorchScript take many seconds to compile these."""
+    is_published = case.path.parent.parent.name == "wild"
+    return (case.is_a(".savedmodel") or is_published) and case.facts["family"] == "dpa"
 
 
 @pytest.mark.parametrize("precision", ["model", "float32"])
@@ -31,7 +37,7 @@ def test_reference(case):
     case.check(pot)
 
 
-@pytest.mark.parametrize("case", EXPORTED, ids=str)
+@pytest.mark.parametrize("case", long_if(is_slow, EXPORTED), ids=str)
 def test_exported(case, monkeypatch):
     monkeypatch.setenv("DP_INTERFACE_PREC", "low")
     pot = DeepPot(case.path, engine="exported")

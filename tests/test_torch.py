@@ -52,7 +52,7 @@ def with_gradients(loss, model):
 @pytest.mark.parametrize(
     ("tracer", "path"),
     [
-        pytest.param(tracer, path, marks=[pytest.mark.long] * (path not in TWO_SIDED))
+        pytest.param(tracer, path, marks=[pytest.mark.long] * (path != TWO_SIDED[0]))
         for tracer, path in product(["make_fx", "compile"], [*TWO_SIDED, *DPA.values()])
     ],
     ids=lambda value: value if isinstance(value, str) else value.parent.name,
