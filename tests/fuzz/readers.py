@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import resource
 import signal
 import time
@@ -22,6 +23,7 @@ from models import KINDS, Maker, write
 from .mutations import mutant
 
 _SECONDS, _BYTES = 20, 3 << 30
+_NO_MEMORY = re.compile("enough memory|out of memory|allocate memory|MemoryError")
 
 
 def sources(folder):
@@ -81,7 +83,7 @@ def outcome(path):
             use(path)
             text = "ran"
         except DprunError as error:
-            text = f"out of memory: {error}" if "memory" in str(error) else "refused"
+            text = f"out of memory: {error}" if _NO_MEMORY.search(str(error)) else "refused"
         except BaseException as error:
             last = [x for x in traceback.extract_tb(error.__traceback__) if "dprun" in x.filename][
                 -1:
