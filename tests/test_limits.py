@@ -139,6 +139,14 @@ def graph_constant(path):
     edited_graph(path, edit)
 
 
+def graph_parameters(path):
+    def edit(node, attributes):
+        if node.name == "fitting_attr/dfparam":
+            attributes["value"].tensor.content = struct.pack("<i", 2**31 - 1)
+
+    edited_graph(path, edit)
+
+
 FILES = {
     zip_bomb: "unpacks to 629,145,600 bytes",
     lying_zip_bomb: "damaged",
@@ -158,6 +166,7 @@ FILES = {
     long_cutoff: "Å, and the limit is 1,000",
     many_types: "50,000 atom types, and the limit is 512",
     graph_slots: "slots, and the limit is 20,000",
+    graph_parameters: "2,147,483,647 values, and the limit is 100,000",
     graph_constant: "an array of 20,000,000,000 values",
 }
 # CPU time is measured, which does not depend on what else the machine is doing.

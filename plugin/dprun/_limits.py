@@ -10,6 +10,7 @@ from ._errors import LimitError
 
 MOST_TYPES = 512
 MOST_SLOTS = 20_000
+MOST_PARAMETERS = 100_000
 LONGEST_CUTOFF = 1000
 MOST_NESTING = 64
 MOST_VALUES = 1 << 28
@@ -47,3 +48,7 @@ def check_slots(count: int) -> None:
 
 def check_cutoff(length: float) -> None:
     check(length, LONGEST_CUTOFF, "its cutoff is {} Å")
+
+
+def check_parameters(count: int) -> None:
+    check(count, MOST_PARAMETERS, "it takes a parameter of {} values")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 
-from .._limits import check_cutoff, check_slots, check_types
+from .._limits import check_cutoff, check_parameters, check_slots, check_types
 from .checks import require
 
 
@@ -48,6 +48,9 @@ class ModelInfo:
             len(self.type_map) in (0, self.n_types), f"the type map must name {self.n_types} types"
         )
         check_types(self.n_types)
+        for count in (self.n_fparam, self.n_aparam, self.n_charge_spin):
+            require(count >= 0, f"it takes a parameter of {count} values")
+            check_parameters(count)
         for cutoff in self.cutoffs:
             require(cutoff > 0, f"rcut must be positive, got {cutoff}")
             check_cutoff(cutoff)
