@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from .._arrays import Array, Space
 from .._errors import InputError, OverlapError
-from .._inputs import check_charge_spin, parameter_array, real_array
+from .._inputs import check_charge_spin, check_elements, parameter_array, real_array
 from ..model.description import Description
 from ..neighbours.cells import CellList
 from ..neighbours.halo import complete_cell
@@ -57,9 +57,9 @@ class Model(nn.Module):
         """
         info, n = self._description.info, len(atoms)
         if types is None:
-            if missing := sorted(set(atoms.symbols) - set(self.type_map)):
-                has = ", ".join(self.type_map) or "no type map, so pass `types`"
-                raise InputError(f"the model has no element {missing[0]}; it has {has}")
+            if n and not self.type_map:
+                raise InputError("the model has no type map, so pass `types`")
+            check_elements(sorted(set(atoms.symbols)), self.type_map)
             types = np.array([self.type_map.index(symbol) for symbol in atoms.symbols])
         if np.shape(types) != (n,) or not np.isin(types, range(info.n_types)).all():
             raise InputError(f"types must be {n} integers from 0 to {info.n_types - 1}")
