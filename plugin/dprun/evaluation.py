@@ -22,8 +22,10 @@ from ._base.errors import (
 from ._base.forks import cached_property
 from ._base.inputs import check_elements, type_array
 from .description.dpa3 import Dpa3Descriptor
+from .description.dpa4.descriptor import Dpa4Descriptor
 from .description.model import Description
-from .description.networks import layers_in
+from .description.networks import Layer
+from .description.parts import parts_in
 from .engines.eval_arguments import atom_arrays, equal_frames
 from .engines.evaluator import Evaluator
 from .engines.interface import Request
@@ -493,10 +495,16 @@ update_wrapper(DeepEval.__new__, DeepEval.__init__, assigned=())
 
 def _type_embeddings(model: Description) -> list[Array]:
     """Return the embeddings that a description keeps apart from its other weights."""
-    if len(model.descriptors) == 1 and isinstance(model.descriptors[0], Dpa3Descriptor):
-        return [model.descriptors[0].embedding]
+    first = model.descriptors[0]
+    if len(model.descriptors) == 1 and isinstance(first, Dpa3Descriptor | Dpa4Descriptor):
+        return [first.embedding]
     return [term.type_features for term in model.terms]
 
 
 def _count_weights(parts: Iterable[object]) -> int:
-    return sum(layer.size for layer in layers_in(tuple(parts)))
+    def count(part: object) -> int:
+        if isinstance(part, Dpa4Descriptor):  # Its weights are bare matrices.
+            return sum(array.size for array in parts_in(part, np.ndarray)) - part.hidden.size
+        return sum(layer.size for layer in parts_in(part, Layer))
+
+    return sum(map(count, parts))

@@ -9,15 +9,13 @@ from .._base.arrays import Array
 from .._base.forks import cached_property
 from .checks import require, require_array, require_positive
 from .descriptors import LocalDescriptor
-from .dpa2 import Dpa2Descriptor
 from .dpa3 import ChargeSpin, Dpa3Descriptor
+from .dpa4.descriptor import Dpa4Descriptor
 from .info import ENERGY, LongRange, ModelInfo, Output, Selection, Spins
-from .networks import Network, layers_in, require_network
+from .networks import Network, require_network
 from .protocol import Descriptor as Descriptor
 from .readout import Readout
-
-MessageDescriptor = Dpa2Descriptor | Dpa3Descriptor
-"""The descriptors that pass messages."""
+from .zbl import Zbl
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,6 +208,8 @@ class Description:
     """How spins become atoms of the last types, in a spin model."""
     long_range: LongRange | None = None
     """The charges of a DPLR model. Its dipole model has a description of its own."""
+    zbl: Zbl | None = None
+    """The repulsion that is added to the energy, if there is one."""
 
     def __post_init__(self) -> None:
         require(self.terms, "it has no fitting net")
@@ -222,6 +222,9 @@ class Description:
         type_counts = {len(term.fittings) for term in self.terms}
         if self.pair_table is not None:
             type_counts.add(len(self.pair_table.offsets))
+        if self.zbl is not None:
+            type_counts.add(len(self.zbl.hidden))
+            require(self.output == ENERGY, "it has a ZBL potential, but gives no energy")
         require(len(type_counts) == 1, "the parts of the model differ in their number of types")
         require(len(self.messengers) <= 1, "several of its descriptors pass messages")
         for term in self.terms:
@@ -270,7 +273,7 @@ class Description:
     def charge_spin(self) -> ChargeSpin | None:
         """The embedding of a frame's charge and spin, if the model takes those."""
         for descriptor in self.descriptors:
-            if isinstance(descriptor, Dpa3Descriptor):
+            if isinstance(descriptor, Dpa3Descriptor | Dpa4Descriptor):
                 return descriptor.charge_spin
         return None
 
@@ -278,8 +281,16 @@ class Description:
     def precisions(self) -> set[str]:
         """The precisions that its layers are stored in, such as {"float32"}."""
         networks = [network for term in self.terms for network in term.networks]
-        layers = layers_in((*self.descriptors, *networks))
-        return {layer.weight.dtype.name for layer in layers}
+        precisions = {layer.weight.dtype.name for network in networks for layer in network}
+        return precisions.union(*(descriptor.precisions for descriptor in self.descriptors))
+
+    @property
+    def splits_virial(self) -> bool:
+        """Whether half of each edge's virial goes to its centre, and not all to the neighbour."""
+        return any(
+            isinstance(descriptor, Dpa4Descriptor) and descriptor.splits_virial
+            for descriptor in self.descriptors
+        )
 
     @cached_property
     def info(self) -> ModelInfo:

@@ -4,9 +4,9 @@ An argument named `xp` is the library of the arrays: the module `numpy` or the m
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, is_dataclass
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -84,6 +84,8 @@ class Layer:
     skip: bool = False
     """Whether x is added to the result. A layer that doubles the width adds x to both halves."""
 
+    is_gated: ClassVar[bool] = False
+
     def __post_init__(self) -> None:
         is_matrix = self.weight.ndim == 2 and self.weight.size > 0
         require(is_matrix, "a layer's weights are no matrix")
@@ -120,6 +122,22 @@ class Layer:
         return self.weight.size + self.bias.size + n_timesteps
 
 
+@dataclass(frozen=True, eq=False)
+class GatedLayer(Layer):
+    """A layer whose sums have two halves a and b, and which gives a * activation(b)."""
+
+    is_gated: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        is_plain = self.timestep is None and not self.skip
+        require(is_plain and len(self.bias) % 2 == 0, "a gated layer has no two halves")
+
+    @property
+    def outputs(self) -> int:
+        return len(self.bias) // 2
+
+
 Network = tuple[Layer, ...]
 """Layers that are applied one after another."""
 
@@ -138,17 +156,6 @@ def require_layer(layer: Layer | None, inputs: int, outputs: int, name: str) -> 
         require_array(layer.weight, (inputs, outputs), f"the matrix of {name}")
 
 
-def layers_in(part: object) -> Iterator[Layer]:
-    """Yield all the layers in any part of a description, however deep they lie."""
-    if isinstance(part, Layer):
-        yield part
-    elif isinstance(part, tuple):
-        for item in part:
-            yield from layers_in(item)
-    elif is_dataclass(part):
-        yield from layers_in(tuple(vars(part).values()))
-
-
 def activate(xp: Any, activation: Activation, x: Tensor) -> Tensor:
     """Apply an activation to each value of `x`."""
     formula = _FORMULAS[activation.name]
@@ -163,6 +170,9 @@ def apply_layer(xp: Any, layer: Any, x: Tensor, addend: Tensor | None = None) ->
     y = x @ layer.weight + layer.bias
     if addend is not None:
         y = y + addend
+    if layer.is_gated:
+        half = y.shape[-1] // 2
+        return y[..., :half] * activate(xp, layer.activation, y[..., half:])
     y = activate(xp, layer.activation, y)
     if layer.timestep is not None:
         y = y * layer.timestep

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 
 from .info import Selection
+from .networks import Layer
+from .parts import parts_in
 
 
 class Descriptor(ABC):
@@ -31,6 +33,11 @@ class Descriptor(ABC):
     @abstractmethod
     def cutoffs(self) -> tuple[float, ...]:
         """Its main cutoff, and then any inner ones that only some of its parts use."""
+
+    @property
+    def precisions(self) -> set[str]:
+        """The precisions that its weights are stored in, such as {"float32"}."""
+        return {layer.weight.dtype.name for layer in parts_in(self, Layer)}
 
     @property
     def selections(self) -> list[Selection]:

@@ -33,8 +33,10 @@ class DescriptorKind(Enum):
 DEFAULT_DESCRIPTOR = DescriptorKind.SE_A.usual_name
 """The type of a descriptor that names none."""
 
-DPA4_NAMES = ("dpa4", "sezm")
-"""DPA-4 is not lifted, and runs only from a compiled file."""
+
+def is_dpa4(name: object) -> bool:
+    """Tell whether the `type` of a descriptor or a model is DPA-4, which has readers of its own."""
+    return str(name).lower() in ("dpa4", "sezm")
 
 
 def descriptor_kind(name: str) -> DescriptorKind:

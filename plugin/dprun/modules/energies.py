@@ -12,14 +12,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..description import attention, descriptors, dpa2, dpa3
+from ..description import attention, descriptors, dpa2, dpa3, zbl
 from ..description import model as described
+from ..description.dpa4 import descriptor as dpa4
 from ..description.protocol import Descriptor
 from ..neighbours.nearest import Nearest
 from .attention import AttentionDescriptor
 from .descriptors import PairDescriptor, TripletDescriptor
 from .dpa2 import Dpa2Descriptor
 from .dpa3 import Dpa3Descriptor
+from .dpa4.descriptor import Dpa4Descriptor
 from .functions import Layer, function_module, parameter, switch
 from .messages import MessagePassing
 from .readout import Readout
@@ -30,6 +32,7 @@ _MODULES: dict[type[Descriptor], Callable[..., nn.Module]] = {
     attention.AttentionDescriptor: AttentionDescriptor,
     dpa2.Dpa2Descriptor: Dpa2Descriptor,
     dpa3.Dpa3Descriptor: Dpa3Descriptor,
+    dpa4.Dpa4Descriptor: Dpa4Descriptor,
 }
 """The module for each kind of descriptor. It is made from the description and a dtype."""
 
@@ -223,13 +226,36 @@ class PairTable(nn.Module):
         return torch.where(counted, pair_energies, 0).sum(1) / 2 + self.offsets[types]
 
 
+class Zbl(nn.Module):
+    """The repulsion of nuclei, for each atom."""
+
+    strengths: Tensor
+    screenings: Tensor
+
+    def __init__(self, potential: zbl.Zbl, cutoff: float) -> None:
+        super().__init__()
+        self.cutoff = cutoff
+        self.register_buffer("strengths", _float64(potential.strengths))
+        self.register_buffer("screenings", _float64(potential.screenings))
+
+    def forward(self, nearest: Nearest, types: Tensor) -> Tensor:
+        present = nearest.within(self.cutoff)
+        r = torch.where(present[..., None], nearest.vectors, 1.0).double().norm(dim=-1)
+        pairs = (types[:, None], nearest.types.clamp(min=0))
+        energies: Tensor = zbl.repulsion(torch, r, self.strengths[pairs], self.screenings[pairs])
+        return (energies * present).sum(1)
+
+
 class AtomEnergies(nn.Module):
     """A whole model, from the atoms' nearest neighbours to their energies."""
+
+    zbl: Zbl | None
 
     def __init__(self, model: described.Description, dtype: torch.dtype) -> None:
         super().__init__()
         self.terms = nn.ModuleList(Term(term, dtype) for term in model.terms)
         self.pair_table = PairTable(model.pair_table) if model.pair_table else None
+        self.zbl = Zbl(model.zbl, model.info.cutoffs[0]) if model.zbl else None
 
     @property
     def messenger(self) -> MessagePassing | None:
@@ -252,6 +278,9 @@ class AtomEnergies(nn.Module):
         arguments = (nearest, types, fparam, aparam, passed, passed_vectors)
         terms = [term(*arguments) for term in self.terms]
         energies = torch.stack(terms).sum(0)
+        repulsion = getattr(self, "zbl", None)  # A module that an earlier release pickled has none.
+        if repulsion is not None:
+            energies = energies + repulsion(nearest, types)
         if self.pair_table is None:
             return energies
         table_energies: Tensor = self.pair_table(nearest, types)

@@ -41,6 +41,8 @@ def switch(x: Tensor, start: float, width: float) -> Tensor:
 class Layer(nn.Module):
     """A dense layer."""
 
+    is_gated = False  # A module that an earlier release pickled has no such attribute of its own.
+
     def __init__(self, layer: described.Layer, dtype: torch.dtype) -> None:
         super().__init__()
         self.weight = parameter(layer.weight, dtype)
@@ -48,6 +50,7 @@ class Layer(nn.Module):
         self.timestep = optional(parameter, layer.timestep, dtype)
         self.activation = layer.activation
         self.skip = layer.skip
+        self.is_gated = layer.is_gated
 
     def forward(self, x: Tensor, addend: Tensor | None = None) -> Tensor:
         """Apply the layer to the last axis of `x`, with `addend` added before the activation."""

@@ -61,9 +61,9 @@ class MessagePassing(nn.Module, ABC):
     def finish(self, nodes: Tensor, types: Tensor, charge_spin: Tensor) -> Tensor:
         """Return the descriptor, [atoms, size], from the atoms' features after the last step."""
 
-    @abstractmethod
     def vectors(self, state: State) -> Tensor:
-        """Return the vectors, [atoms, vectors, 3], from the state after the last step."""
+        """Return the vectors, [atoms, vectors, 3], from the state after the last step, if any."""
+        raise NotImplementedError
 
     def forward(self, nearest: Nearest, types: Tensor, charge_spin: Tensor) -> Tensor:
         """Do all steps at once, for a list whose neighbours are all among its centres."""

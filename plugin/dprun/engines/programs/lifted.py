@@ -15,6 +15,7 @@ from ...description.attention import AttentionDescriptor
 from ...description.descriptors import LocalDescriptor, TripletDescriptor
 from ...description.dpa2 import Dpa2Descriptor
 from ...description.dpa3 import Dpa3Descriptor, check_charge_spin
+from ...description.dpa4.descriptor import Dpa4Descriptor
 from ...description.model import Description
 from ...description.protocol import Descriptor
 from ...modules.energies import AtomEnergies
@@ -51,7 +52,7 @@ class LiftedProgram(TorchProgram):
 
     def run(self, patch: Patch) -> PatchResult:
         check_charge_spin(patch.charge_spin)
-        sums = EdgeSums(patch)
+        sums = EdgeSums(patch, self.model.splits_virial)
         values = self._run(patch, sums)
         if patch.values_only:
             return PatchResult(values)
@@ -118,7 +119,8 @@ def charge_spin_of(patch: Patch, centres: Tensor) -> Tensor:
 class EdgeSums:
     """The forces and virials on a patch's atoms, added up from the gradients of edges."""
 
-    def __init__(self, patch: Patch) -> None:
+    def __init__(self, patch: Patch, splits_virial: bool) -> None:
+        self._splits_virial = splits_virial
         self.forces: Tensor = patch.space.full((len(patch.types), 3), 0)
         self.virials: Tensor = patch.space.full((len(patch.types), 9), 0)
 
@@ -127,7 +129,11 @@ class EdgeSums:
         neighbours = nearest.atoms.clamp(min=0).flatten()
         self.forces[centres] += gradient.sum(1)
         self.forces.index_add_(0, neighbours, gradient.flatten(0, 1), alpha=-1)
-        self.virials.index_add_(0, neighbours, _products(nearest, gradient).flatten(0, 1), alpha=-1)
+        products = _products(nearest, gradient)
+        if self._splits_virial:
+            products = products / 2
+            self.virials[centres] -= products.sum(1)
+        self.virials.index_add_(0, neighbours, products.flatten(0, 1), alpha=-1)
 
     def move_virial_to_centres(self, nearest: Nearest, gradient: Tensor) -> None:
         """Take the virial of a part of the gradient from the neighbours, for all the centres."""
@@ -155,6 +161,8 @@ def largest_tensor(model: Description, columns: int, inner_columns: int) -> int:
             case Dpa3Descriptor():
                 of_angles = inner_columns**2 * descriptor.angle_start.outputs
                 return max(columns * descriptor.size, of_angles)
+            case Dpa4Descriptor():
+                return columns * descriptor.message_width
             case Dpa2Descriptor():
                 of_inner_edges = inner_columns * max(descriptor.size, 8 * inner_columns)
                 return max(columns * descriptor.pairs.channels, of_inner_edges)

@@ -5,19 +5,26 @@ from pathlib import Path
 import numpy as np
 
 from ..._base.errors import CannotLiftError, DamagedModelError, InputError
-from ..descriptor_kinds import DEFAULT_DESCRIPTOR, DPA4_NAMES, descriptor_kind
+from ..descriptor_kinds import DEFAULT_DESCRIPTOR, descriptor_kind
 from ..kinds import refuse_modifier
 from ..serialised.backends import as_array_backend_has_it
 from ..serialised.fields import Fields
 from ..trees import Tree, check_tree
-from .module_trees import descriptor_tree, list_items, nest_arrays, networks_tree
+from .dpa4 import dpa4_tree, is_dpa4_model, under
+from .module_trees import (
+    TRAINING_OPTIONS,
+    fitting_tree,
+    descriptor_tree,
+    list_items,
+    nest_arrays,
+    networks_tree,
+)
 from .pt_expt import is_from_pt_expt, require_slots, with_pytorch_names
 from .releases import as_its_release_has_it
 from .spins import backbone_options, spin_tree
 from .unpickle import unpickle
 
 _DEFAULT_HEAD = "Default"
-_DOS_POINTS = 300
 # The PyTorch backend blends in a pair table with this softness, whatever smin_alpha says.
 _SOFTNESS = 0.1
 # DeePMD-kit builds the parts of a linear model without the exclusions that their sections name.
@@ -59,11 +66,17 @@ class Checkpoint:
         else:
             name = _DEFAULT_HEAD
             options = self.training_input
-        _check_kind(options)
+        if options.get("modifier"):
+            raise refuse_modifier()
         state_dict = self._state_dict
         if self.backend != "pt":
-            require_slots(options)
             state_dict = with_pytorch_names(state_dict)
+        if is_dpa4_model(options):
+            arrays = under(state_dict, f"model.{name}.atomic_model.")
+            check_tree(arrays, self._path)
+            return dpa4_tree(options, arrays, self.backend)
+        if self.backend != "pt":
+            require_slots(options)
         if not options.get("spin"):
             return self._tree(options, self._weights_of(f"model.{name}", state_dict))
 
@@ -117,21 +130,10 @@ class Checkpoint:
         raise InputError(f"this multi-task model {problem}; its heads are {listed}")
 
 
-def _check_kind(options: Tree) -> None:
-    """Refuse DPA-4, and a model with a modifier."""
-    type_names = (options.get("type", ""), options.get("descriptor", {}).get("type", ""))
-    if any(str(name).lower() in DPA4_NAMES for name in type_names):
-        raise CannotLiftError("its descriptor is DPA-4, which dprun runs only as a .pt2 file")
-    if options.get("modifier"):
-        raise refuse_modifier()
-
-
 def _model_tree(options: Tree, weights: Tree) -> Tree:
     """Join a model's options and arrays. Those that are not known here are passed on."""
     fields = Fields(options, "model")
-    fields.ignore("data_stat_nbatch data_stat_protect data_bias_nsample srtab_add_bias info")
-    fields.ignore("model_branch_alias finetune_head hessian_mode compress enable_compile")
-    fields.ignore("bridging_r_inner bridging_r_outer shared_dict smin_alpha")
+    fields.ignore(TRAINING_OPTIONS)
     fields.expect("bridging_method", "None", "none")
     model_type = fields.take("type", "standard")
     type_map = fields.take("type_map")
@@ -156,7 +158,7 @@ def _model_tree(options: Tree, weights: Tree) -> Tree:
     else:
         descriptor = fields.take("descriptor")
         tree["descriptor"] = descriptor_tree(descriptor, weights.pop("descriptor"))
-        tree["fitting"] = _fitting_tree(fields.take("fitting_net"), weights.pop("fitting_net"))
+        tree["fitting"] = fitting_tree(fields.take("fitting_net"), weights.pop("fitting_net"))
         tree["fitting"]["mixed_types"] = _has_type_embedding(descriptor)
     return fields.rest() | weights | tree
 
@@ -185,20 +187,3 @@ def _has_type_embedding(descriptor: Tree) -> bool:
     """Tell whether a descriptor or a part of it embeds types. All then share one fitting net."""
     kind = descriptor_kind(descriptor.get("type", DEFAULT_DESCRIPTOR))
     return kind.has_type_embedding or any(map(_has_type_embedding, descriptor.get("list", ())))
-
-
-def _fitting_tree(options: Tree, weights: Tree) -> Tree:
-    """Join a fitting net's options and arrays."""
-    fields = Fields(options, "fitting net")
-    fields.ignore("seed")
-    weights = dict(weights)
-    weights.pop("default_fparam_tensor", None)
-    activation = fields.take("activation_function", "tanh")
-    networks = networks_tree(weights.pop("filter_layers"), activation, ends_linear=True)
-    defaults: Tree = {"numb_fparam": 0, "numb_aparam": 0}
-    if options.get("type") == "dos":
-        defaults["dim_out"] = fields.take("numb_dos", _DOS_POINTS)
-    if options.get("type") == "property":
-        defaults["dim_out"] = fields.take("task_dim", 1)
-        defaults["var_name"] = fields.take("property_name")
-    return defaults | fields.rest() | {"nets": networks, "@variables": weights}

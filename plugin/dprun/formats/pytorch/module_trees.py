@@ -10,6 +10,7 @@ import numpy as np
 
 from ..descriptor_kinds import DEFAULT_DESCRIPTOR, DescriptorKind, descriptor_kind
 from ..serialised.activations import NO_ACTIVATION
+from ..serialised.fields import Fields
 from ..trees import Tree
 
 INNER_BLOCKS = {
@@ -19,6 +20,14 @@ INNER_BLOCKS = {
 }
 """The attribute in which a descriptor's module keeps its options and arrays. se_e2_r has none."""
 
+TRAINING_OPTIONS = """
+    data_stat_nbatch data_stat_protect data_bias_nsample srtab_add_bias info model_branch_alias
+    finetune_head hessian_mode compress enable_compile bridging_r_inner bridging_r_outer
+    shared_dict smin_alpha
+"""
+"""The options of a model that its serialised form has no use for."""
+
+_DOS_POINTS = 300
 # The serialised names of what PyTorch's modules hold.
 _LAYER_ARRAYS = {"matrix": "w", "bias": "b"}
 _BLOCK_NETWORKS = {"filter_layers": "embeddings", "filter_layers_strip": "embeddings_strip"}
@@ -174,3 +183,20 @@ def _move_dpa3_blocks(weights: Tree, tree: Tree) -> None:
     for name in ("chg_embedding", "spin_embedding"):
         if name in weights:
             tree[name] = _type_embedding_tree(weights.pop(name))
+
+
+def fitting_tree(options: Tree, weights: Tree) -> Tree:
+    """Join a fitting net's options and arrays."""
+    fields = Fields(options, "fitting net")
+    fields.ignore("seed")
+    weights = dict(weights)
+    weights.pop("default_fparam_tensor", None)
+    activation = fields.take("activation_function", "tanh")
+    networks = networks_tree(weights.pop("filter_layers"), activation, ends_linear=True)
+    defaults: Tree = {"numb_fparam": 0, "numb_aparam": 0}
+    if options.get("type") == "dos":
+        defaults["dim_out"] = fields.take("numb_dos", _DOS_POINTS)
+    if options.get("type") == "property":
+        defaults["dim_out"] = fields.take("task_dim", 1)
+        defaults["var_name"] = fields.take("property_name")
+    return defaults | fields.rest() | {"nets": networks, "@variables": weights}

@@ -7,6 +7,8 @@ from typing import Any
 from ..._base.errors import CannotLiftError, DamagedModelError
 from ..archive import Archive
 from ..serialised.storage import read_json
+from .compiled_dpa4 import compiled_dpa4_tree
+from .dpa4 import is_dpa4_model
 
 
 def read_extra(path: Path, name: str) -> bytes:
@@ -35,10 +37,13 @@ def read_metadata(path: Path) -> dict[str, Any]:
 def read_serialised(path: Path) -> Any:
     """Return the serialised model that the file carries, if its program computes just that."""
     input_form = read_metadata(path)["lower_input_kind"]
+    text = read_extra(path, "model.json")
+    options = json.loads(read_training_input(path) or "{}")
+    if is_dpa4_model(options):
+        return read_json(text, path) if text else compiled_dpa4_tree(path, options)
     # The other forms have no slots, so they do not compute what the serialised model describes.
     if input_form != "nlist":
         raise CannotLiftError(f"it has the input form {input_form!r}")
-    text = read_extra(path, "model.json")
     if not text:
         raise CannotLiftError("it carries no model.json")
     return read_json(text, path)

@@ -8,6 +8,7 @@ from ...description.model import NO_PARAMETERS, Fitting, Parameters
 from ...description.networks import Network
 from ..common import with_inputs_in_order
 from .descriptors.local import LiftedDescriptor
+from .dpa4.fitting import NETWORK_TYPE, lift_gated_network
 from .fields import Fields
 from .networks import lift_networks
 
@@ -70,13 +71,21 @@ def _lift_fitting_nets(
 ) -> list[Network]:
     """Lift the networks, with the inputs that a description gives them."""
     runs = _input_runs(descriptors)
-    stored = lift_networks(fields.take("nets"))
+    collection = fields.take("nets")
+    case_embedding = fields.take("case_embd", None)
+    case_modulates = fields.take("case_film_embd", False)
+    if collection.get("network_type") == NETWORK_TYPE:
+        case = case_embedding if case_modulates else None
+        stored: list[Network | None] = [
+            lift_gated_network(tree, case) for tree in collection["networks"]
+        ]
+    else:
+        stored = lift_networks(collection)
     # A model that was converted from TensorFlow has no net for an excluded type, so any will do.
     spare = next(filter(None, stored), None)
     filled = [net or (spare if kind in excluded else None) for kind, net in enumerate(stored)]
     networks = [with_inputs_in_order(network, runs) for network in filled if network]
-    case_embedding = fields.take("case_embd", None)
-    if case_embedding is None:
+    if case_embedding is None or case_modulates:
         return networks
     return [_with_fixed_inputs(network, case_embedding) for network in networks]
 

@@ -9,12 +9,16 @@ from ..._base.arrays import Array
 from ..._base.errors import CannotLiftError
 from ..._base.limits import check_types
 from ...description.info import ENERGY, Output, Selection, Spins
-from ...description.model import Description, MessageDescriptor, PairTable, Term
+from ...description.model import Description, PairTable, Term
 from ...description.protocol import Descriptor
 from ..common import with_idle_aparam
+from ..descriptor_kinds import is_dpa4
 from ..trees import Tree
 from .descriptors import lift_descriptor
-from .descriptors.local import pair_mask
+from .descriptors.local import LiftedDescriptor, pair_mask
+from .dpa4.descriptor import lift_dpa4
+from .dpa4.fitting import FITTING_TYPES
+from .dpa4.model import as_standard, lift_zbl
 from .fields import Fields
 from .fitting import lift_aparam, lift_fittings, lift_parameters
 from .readouts import lift_readout, output_of_fitting
@@ -33,6 +37,7 @@ def lift_serialised(tree: Tree, also_hidden: Array | None = None) -> Description
     """
     if tree.get("type") == "spin_ener":
         return _lift_spin_model(tree)
+    tree = as_standard(tree)
     output = output_of_fitting(tree.get("fitting", {}))
     with Fields(tree, "model") as fields:
         model_type = fields.take("type", "standard")
@@ -56,6 +61,9 @@ def lift_serialised(tree: Tree, also_hidden: Array | None = None) -> Description
         else:
             model = _lift_combination(fields, hidden, type_map)
         out_bias = _take_out_bias(fields)
+        if (inert_types := fields.take("zbl", None)) is not None:
+            unrepelled = hidden | is_excluded[:, None] | np.isin(range(n_types), inert_types)
+            model = replace(model, zbl=lift_zbl(type_map, unrepelled))
     if output != ENERGY:
         return _without_output(model, is_excluded)
     return _with_bias_and_exclusions(model, out_bias, is_excluded)
@@ -138,7 +146,14 @@ def _lift_standard(
     fields: Fields, hidden: Array, type_map: tuple[str, ...], output: Output
 ) -> Description:
     """Lift a descriptor with its fitting nets."""
-    members = lift_descriptor(fields.take("descriptor"), hidden, with_vectors=output.rank > 0)
+    descriptor_tree = fields.take("descriptor")
+    if is_dpa4(descriptor_tree.get("type")):
+        excluded_pairs = pair_mask(
+            descriptor_tree["config"].get("exclude_types") or [], len(hidden)
+        )
+        members = [LiftedDescriptor(lift_dpa4(descriptor_tree, hidden | excluded_pairs))]
+    else:
+        members = lift_descriptor(descriptor_tree, hidden, with_vectors=output.rank > 0)
     fitting_tree = fields.take("fitting")
     with Fields(fitting_tree, "fitting net") as fitting_fields:
         fparam = lift_parameters(fitting_fields, "fparam")
@@ -147,7 +162,7 @@ def _lift_standard(
         biases = fitting_fields.take("bias_atom_e")
         readout = None
         if output == ENERGY:
-            fitting_fields.expect("type", "ener")
+            fitting_fields.expect("type", "ener", *FITTING_TYPES)
             fitting_fields.expect("var_name", "energy")
             fitting_fields.expect("dim_out", 1)
             fittings = lift_fittings(fitting_fields, members, offsets=biases.ravel())
@@ -182,7 +197,7 @@ def _lift_standard(
 
 
 def _refuse_several_messengers(descriptors: Sequence[Descriptor]) -> None:
-    if sum(isinstance(descriptor, MessageDescriptor) for descriptor in descriptors) > 1:
+    if sum(descriptor.message_width > 0 for descriptor in descriptors) > 1:
         raise CannotLiftError("several of its descriptors pass messages")
 
 
@@ -205,6 +220,8 @@ def _lift_combination(fields: Fields, hidden: Array, type_map: tuple[str, ...]) 
     models = [lift_serialised(tree, hidden) for tree in trees]
     if any(model.pair_table for model in models):
         raise CannotLiftError("it is a combination of models with pair tables")
+    if not all(model.selections for model in models):
+        raise CannotLiftError("it is a combination of DPA-4 with another model than ZBL")
     _require_nested_lists(models, table)
     default_fparam = _common_default_fparam(models)
     _refuse_several_messengers([descriptor for model in models for descriptor in model.descriptors])

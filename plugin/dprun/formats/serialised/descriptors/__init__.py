@@ -65,6 +65,7 @@ def _with_shared_list(members: list[LiftedDescriptor]) -> list[LiftedDescriptor]
     sharing = []
     for member, selection in zip(members, selections, strict=True):
         descriptor = member.descriptor
+        assert isinstance(descriptor, SlottedDescriptor)
         if selection.rcut < list_cutoff:
             _require_blind_past_its_cutoff(descriptor)
         if isinstance(descriptor, LocalDescriptor):  # Only slots by type can reach past their sum.

@@ -16,12 +16,12 @@ from ....description.descriptors import (
     Function,
     Gate,
     PairDescriptor,
-    SlottedDescriptor,
     TripletDescriptor,
     numbered,
 )
 from ....description.info import Selection
 from ....description.networks import Network, apply_network
+from ....description.protocol import Descriptor
 from ....description.quintic import QuinticTable
 from ...common import statistics
 from ...trees import Tree
@@ -38,7 +38,7 @@ _TABLE_TOLERANCE = 1e-3
 class LiftedDescriptor:
     """A whole descriptor, or one part of a hybrid."""
 
-    descriptor: SlottedDescriptor
+    descriptor: Descriptor
     type_features: Array | None = None
     """The features [types, width] of the centre's type that follow the descriptor's own."""
 
