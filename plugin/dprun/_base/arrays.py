@@ -3,6 +3,7 @@
 The two libraries agree on nearly all that such code needs. `Space` covers the rest.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,9 +48,12 @@ class Space:
         return self.xp.arange(count, device=self.device)
 
     def add_rows(self, target: Tensor, rows: Tensor, values: Tensor) -> None:
-        """Add `values` to `target[rows]` in place. A row may be named many times."""
+        """Add `values` to the dense `target[rows]` in place. A row may be named many times."""
         if self.xp is np:
-            np.add.at(target, rows, values)
+            # This is many times faster on vectors than on rows.
+            width = math.prod(target.shape[1:])
+            places = rows[:, None].astype(np.intp) * width + np.arange(width)
+            np.add.at(target.reshape(-1), places.ravel(), values.ravel())
         else:
             target.index_add_(0, rows, values)
 

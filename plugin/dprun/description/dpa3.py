@@ -23,6 +23,8 @@ CHARGES = range(-100, 100)
 """The charges that DPA-3 has an embedding for, in the order of `ChargeSpin.charges`."""
 SPINS = range(100)
 """The spins that DPA-3 has an embedding for, in the order of `ChargeSpin.spins`."""
+COSINE_NUDGE = 1e-6
+"""What DeePMD-kit adds to the lengths in a cosine, and the fraction that it takes off a cosine."""
 
 
 def check_charge_spin(values: Tensor | None) -> None:

@@ -145,8 +145,14 @@ def _open_native_cuda(source: Source, options: Options, device: Device) -> Engin
     return open_with(source.lifted, _cuda_settings(source, replace(options, device=device.name)))
 
 
+def _open_plans(source: Source, options: Options, device: Device) -> Engine:
+    from .plans.program import PlanProgram
+
+    return _engine_for(PlanProgram(source.lifted, source.precision(options)), "fused", options, CPU)
+
+
 def _open_dpa(source: Source, options: Options, device: Device) -> Engine:
-    import_extra("torch", "a DPA model")
+    import_extra("torch", "a DPA model on a GPU", "cuda")
     from .dpa.program import DpaProgram
 
     program = DpaProgram(source.lifted, source.precision(options), device.torch_name)
@@ -224,7 +230,7 @@ ENTRIES = (
     ),
     Entry(name="fused", device="cuda", scope=_DPA, open=_open_dpa, packages=("torch",)),
     Entry(name="fused", device="cpu", scope=_LOCAL, open=_open_native_cpu, settings=_cpu_settings),
-    Entry(name="fused", device="cpu", scope=_DPA, open=_open_dpa, packages=("torch",)),
+    Entry(name="fused", device="cpu", scope=_DPA, open=_open_plans),
     Entry(
         name="reference", device="cuda", scope=_LIFTED, open=_open_reference, packages=("torch",)
     ),

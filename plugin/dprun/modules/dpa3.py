@@ -17,9 +17,6 @@ from .functions import Layer, optional, parameter
 from .messages import MessagePassing, Messages, State, Step, Symmetrised
 from .slots import Environment
 
-_NUDGE = 1e-6
-"""What DeePMD-kit adds to the lengths in a cosine, and the fraction that it takes off a cosine."""
-
 
 class Dpa3State(NamedTuple):
     """What the atoms take from one layer to the next. Only the first three change.
@@ -44,10 +41,7 @@ class Dpa3State(NamedTuple):
 
 
 class Join(nn.Module):
-    """A layer whose sums have two further terms: one for each row, and a message for each column.
-
-    As a module, it can be swapped for a kernel.
-    """
+    """A layer whose sums have two further terms: one for each row, and a message for each column."""
 
     def __init__(self, layer: Layer, keep: float) -> None:
         super().__init__()
@@ -278,7 +272,7 @@ class Dpa3Descriptor(MessagePassing):
         """Return `angles`, `angle_weights` and `in_angles` of the first state."""
         assert self.angle_start is not None
         slots = self.angle_environment(nearest.innermost(), types)
-        units = slots.vectors / (slots.vectors.norm(dim=-1, keepdim=True) + _NUDGE)
-        scaled_cosines = units @ units.mT * ((1 - _NUDGE) / math.sqrt(math.pi))
+        units = slots.vectors / (slots.vectors.norm(dim=-1, keepdim=True) + described.COSINE_NUDGE)
+        scaled_cosines = units @ units.mT * ((1 - described.COSINE_NUDGE) / math.sqrt(math.pi))
         weights = slots.switch * slots.switch.mT / math.sqrt(self.description.angle_normaliser)
         return self.angle_start(scaled_cosines[..., None]), weights, slots.present

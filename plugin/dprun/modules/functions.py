@@ -59,7 +59,7 @@ class Layer(nn.Module):
 
 
 class Product(nn.Module):
-    """The product of two matrices for each atom. As a module, it can be swapped for a kernel."""
+    """The product of two matrices for each atom."""
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         return a @ b

@@ -95,7 +95,11 @@ class Nearest:
 
     def innermost(self) -> Self:
         """Return the first `inner` columns, or all if that number is not known."""
-        return self._map(lambda values, _: values[:, : self.inner])
+        return self.up_to(self.inner)
+
+    def up_to(self, width: int | None) -> Self:
+        """Return the first columns, as views."""
+        return self._map(lambda values, _: values[:, :width])
 
     def within(self, cutoff: float) -> Tensor:
         """Return whether each column holds a neighbour that is closer than the cutoff."""

@@ -52,19 +52,6 @@ Quintic read_quintic(const Record& record, int channels) {
   return table;
 }
 
-std::vector<Function> read_functions(const Record& list, int inputs, int channels) {
-  std::vector<Function> functions;
-  for (const Record& item : list.at_least_one_item()) {
-    const bool is_network = item.element_type() == "list";
-    if (is_network) {
-      functions.emplace_back(read_network(item, inputs, channels));
-    } else {
-      functions.emplace_back(read_quintic(item, channels));
-    }
-  }
-  return functions;
-}
-
 Selection read_selection(const Record& record, int n_types) {
   Selection selection;
   selection.rcut = record["rcut"].positive_number();
@@ -212,6 +199,19 @@ PairTableModel read_pair_table(const Record& record, int n_types) {
 }
 
 }  // namespace
+
+std::vector<Function> read_functions(const Record& list, int inputs, int channels) {
+  std::vector<Function> functions;
+  for (const Record& item : list.at_least_one_item()) {
+    const bool is_network = item.element_type() == "list";
+    if (is_network) {
+      functions.emplace_back(read_network(item, inputs, channels));
+    } else {
+      functions.emplace_back(read_quintic(item, channels));
+    }
+  }
+  return functions;
+}
 
 Network read_network(const Record& record, int64_t inputs, int outputs) {
   Network network;

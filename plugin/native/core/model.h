@@ -158,6 +158,7 @@ Model read_scalar_model(Handover& handover, const Declaration& declared);
 // These read parts of a hand-over, and check that their sizes fit together.
 PairModel read_pair_model(const Record& record, int n_types);
 Network read_network(const Record& record, int64_t inputs, int outputs);
+std::vector<Function> read_functions(const Record& list, int inputs, int channels);
 
 // The smooth step that rises from 0 to 1 as v does, and its slope.
 struct Smoothstep {

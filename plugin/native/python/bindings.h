@@ -39,6 +39,6 @@ py::object copy_list(const dprun_list& list, int32_t n_local);
 void bind_engine(py::module_& module);  // the engines of dprun.h
 void bind_frames(py::module_& module);  // cells and halos
 void bind_gpus(py::module_& module);    // its functions for GPUs
-void bind_rows(py::module_& module);    // the kernels that DPA models use
+void bind_plans(py::module_& module);   // the stages of the plans of DPA models
 
 }  // namespace dprun

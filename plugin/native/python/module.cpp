@@ -84,5 +84,5 @@ PYBIND11_MODULE(_native, module) {
   dprun::bind_engine(module);
   dprun::bind_gpus(module);
   dprun::bind_frames(module);
-  dprun::bind_rows(module);
+  dprun::bind_plans(module);
 }

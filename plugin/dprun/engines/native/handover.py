@@ -56,7 +56,7 @@ def descriptor_records(descriptor: LocalDescriptor) -> Group:
     """Return a descriptor, with the values that the kernels take ready made."""
     changes: dict[str, Any] = {
         "channels": descriptor.channels,
-        "functions": [_function(function) for function in descriptor.functions],
+        "functions": [function_records(function) for function in descriptor.functions],
     }
     if isinstance(descriptor, PairDescriptor):
         changes["row_scaling"] = descriptor.row_scaling
@@ -80,7 +80,7 @@ def _term(term: Term) -> Group:
     return Group.of(term, descriptors=descriptors, networks=networks, fittings=fittings)
 
 
-def _function(function: Function) -> Any:
+def function_records(function: Function) -> Any:
     """Return a network as it is, and a compressed table without the pieces that are never used."""
     if not isinstance(function, QuinticTable):
         return function

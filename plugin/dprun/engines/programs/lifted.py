@@ -21,6 +21,7 @@ from ...description.protocol import Descriptor
 from ...modules.energies import AtomEnergies
 from ...modules.messages import State
 from ...neighbours.nearest import Nearest
+from .edge_sums import EdgeSums
 from .patch import Patch
 from .program import PatchResult
 from .torch_program import TorchProgram
@@ -44,7 +45,7 @@ class LiftedProgram(TorchProgram):
         self.uses_vectors = model.output.rank > 0
 
     @abstractmethod
-    def _run(self, patch: Patch, sums: "EdgeSums") -> Tensor:
+    def _run(self, patch: Patch, sums: EdgeSums) -> Tensor:
         """Return the outputs of a patch's centres, and add the gradients of its edges to `sums`."""
 
     def wants_spread(self, per_atom: bool) -> bool:
@@ -86,7 +87,7 @@ class LiftedProgram(TorchProgram):
         if (distances < start).any():
             raise InputError(f"two atoms are closer than {start:g} Å, where the pair table begins")
 
-    def _share_table_virial(self, patch: Patch, sums: "EdgeSums") -> None:
+    def _share_table_virial(self, patch: Patch, sums: EdgeSums) -> None:
         """Move half of the virial that the pair table gives each neighbour to its centre."""
         table = self.module.pair_table
         assert table is not None
@@ -114,38 +115,6 @@ def charge_spin_of(patch: Patch, centres: Tensor) -> Tensor:
     else:
         rows = patch.charge_spin[patch.frame_of[centres]]
     return rows
-
-
-class EdgeSums:
-    """The forces and virials on a patch's atoms, added up from the gradients of edges."""
-
-    def __init__(self, patch: Patch, splits_virial: bool) -> None:
-        self._splits_virial = splits_virial
-        self.forces: Tensor = patch.space.full((len(patch.types), 3), 0)
-        self.virials: Tensor = patch.space.full((len(patch.types), 9), 0)
-
-    def add(self, centres: Tensor, nearest: Nearest, gradient: Tensor) -> None:
-        """Add the gradient by the vectors of some centres, which is zero in an empty column."""
-        neighbours = nearest.atoms.clamp(min=0).flatten()
-        self.forces[centres] += gradient.sum(1)
-        self.forces.index_add_(0, neighbours, gradient.flatten(0, 1), alpha=-1)
-        products = _products(nearest, gradient)
-        if self._splits_virial:
-            products = products / 2
-            self.virials[centres] -= products.sum(1)
-        self.virials.index_add_(0, neighbours, products.flatten(0, 1), alpha=-1)
-
-    def move_virial_to_centres(self, nearest: Nearest, gradient: Tensor) -> None:
-        """Take the virial of a part of the gradient from the neighbours, for all the centres."""
-        products = _products(nearest, gradient)
-        self.virials.index_add_(0, nearest.atoms.clamp(min=0).flatten(), products.flatten(0, 1))
-        self.virials[: len(products)] -= products.sum(1)
-
-
-def _products(nearest: Nearest, gradient: Tensor) -> Tensor:
-    """Return the outer product of each edge's gradient and vector, [centres, columns, 9]."""
-    products: Tensor = gradient[..., None] * nearest.vectors.detach()[..., None, :]
-    return products.flatten(2)
 
 
 def largest_tensor(model: Description, columns: int, inner_columns: int) -> int:

@@ -17,38 +17,39 @@ namespace dprun {
 // These are some points to look up, and the arrays for the results.
 template <class T>
 struct Lookups {
-  size_t count;
-  const T* x;             // [count]
-  const int64_t* tables;  // [count]
-  T* values;              // [count][channels]
-  T* slopes;              // [count][channels]
+  Matrix<T> x;       // [points][1]
+  Matrix<T> tables;  // [points][1]: the number of each point's table
+  Matrix<T> values;  // [points][channels]
+  Matrix<T> slopes;  // [points][channels]
 };
 
-// This holds an embedding net as tables of its first input x, one for each row of its other inputs.
+// This holds embedding functions as tables of their first input x. Each table is of one function,
+// with one row of its other inputs.
 template <class T>
 class EmbeddingTables {
  public:
   EmbeddingTables(Handover& handover, InstructionSet isa);
 
-  int channels() const { return channels_; }
-  int count() const { return count_; }
+  // A thread has a reader for each table. They start as an empty list.
+  using Readers = std::vector<TableReader<T>>;
 
   // Stores the value and the slope of each point. Any number of threads may call it at once.
-  void evaluate(Lookups<T> lookups) const;
+  void evaluate(const Lookups<T>& lookups, Readers& readers) const;
 
  private:
   const double* other_inputs_of(size_t table) const {
     return other_inputs_.data() + table * n_other_inputs_;
   }
   void evaluate_exactly(const Lookups<T>& lookups, int table,
-                        const std::vector<size_t>& points) const;
+                        const std::vector<int>& points) const;
 
   const Kernels<T>& kernels_;
   int channels_;
   int count_;
   int n_other_inputs_;
   std::vector<double> other_inputs_;  // [count_][n_other_inputs_]
-  std::unique_ptr<Embedding> embedding_;
+  Embeddings embeddings_;
+  std::vector<const Embedding*> embedding_of_;  // [count_]
   mutable std::deque<GrowingTable<T>> tables_;  // [count_]
 };
 

@@ -29,9 +29,13 @@ DPRUN_INLINE Vec<T> exp_series(Vec<T> x) {
   }
 }
 
-// Returns exp(-|x|), as 2^n exp(rest) with |rest| <= ln(2) / 2.
+// From this to its negative, a power of two near exp(x) is a normal number.
 template <class T>
-DPRUN_INLINE Vec<T> decay(Vec<T> x) {
+constexpr T kLowestExponent = std::is_same_v<T, float> ? -80 : -700;
+
+// Returns exp(x) within that range, as 2^n exp(rest) with |rest| <= ln(2) / 2.
+template <class T>
+DPRUN_INLINE Vec<T> exponential(Vec<T> x) {
   constexpr bool is_single = std::is_same_v<T, float>;
   using Bits = Vec<std::conditional_t<is_single, uint32_t, uint64_t>>;
   constexpr int mantissa_bits = is_single ? 23 : 52;
@@ -41,17 +45,20 @@ DPRUN_INLINE Vec<T> decay(Vec<T> x) {
   constexpr T ln2_high = 0.693359375;
   constexpr T ln2_low = -2.1219444005469058277e-4;
   constexpr T inverse_ln2 = 1.4426950408889634074;
-  // Down to here, 2^n is a normal number.
-  constexpr T lowest = is_single ? -80 : -700;
   constexpr int degree = is_single ? 7 : 12;
 
-  x = at_least<T>(x > 0 ? -x : x, lowest);
   const Vec<T> shifted = x * inverse_ln2 + rounder;
   const Vec<T> n = shifted - rounder;
   const Vec<T> rest = x - n * ln2_high - n * ln2_low;
   const Bits power =
       (reinterpret_cast<Bits>(shifted) << mantissa_bits) + reinterpret_cast<Bits>(splat<T>(1));
   return exp_series<T, degree>(rest) * reinterpret_cast<Vec<T>>(power);
+}
+
+// Returns exp(-|x|), or else a number that is as good as zero.
+template <class T>
+DPRUN_INLINE Vec<T> decay(Vec<T> x) {
+  return exponential<T>(at_least<T>(x > 0 ? -x : x, kLowestExponent<T>));
 }
 
 // Returns log(1 + x) for x in [0, 1], as the series of 2 atanh(x / (2 + x)).

@@ -164,15 +164,6 @@ DPRUN_INLINE void add_to_neighbours(const Edges<T>& edges, int first, int count,
   }
 }
 
-template <class V>
-DPRUN_INLINE double sum_of_lanes(V vector) {
-  if constexpr (kLengthOf<V> == 2) {
-    return vector[0] + vector[1];
-  } else {
-    return sum_of_lanes(half_of<0>(vector) + half_of<1>(vector));
-  }
-}
-
 template <class T>
 void add_forces(const Edges<T>& edges_in, Lead<T> lead, const PieceView<T>* pieces,
                 const T* moments_gradient, const ForceSums& sums_in) {

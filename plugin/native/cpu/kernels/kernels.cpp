@@ -3,18 +3,25 @@
 
 #include "cpu/kernels/edges.h"
 #include "cpu/kernels/forces.h"
-#include "cpu/kernels/joins.h"
 #include "cpu/kernels/layers.h"
+#include "cpu/kernels/matrices/functions.h"
+#include "cpu/kernels/matrices/moves.h"
+#include "cpu/kernels/matrices/multiply.h"
+#include "cpu/kernels/matrices/sums.h"
 #include "cpu/kernels/moments.h"
 #include "cpu/kernels/pieces.h"
 #include "cpu/kernels/products.h"
 #include "cpu/kernels/readouts.h"
-#include "cpu/kernels/rows.h"
 
 namespace dprun {
 namespace {
 
 // These are in the order of the fields.
+template <class T>
+constexpr MatrixKernels<T> kMatrixKernels = {
+    sum_matrices<T>, multiply_matrices<T>, apply_function<T>, softmax<T>, transpose_matrix<T>, move_row<T>, piece_row<T>,
+};
+
 template <class T>
 constexpr Kernels<T> kKernels = {
     kLanes<T>,           kTile<T>,         kPanel,
@@ -23,8 +30,7 @@ constexpr Kernels<T> kKernels = {
     reverse_pieces<T>,   add_forces<T>,    add_powers<T>,
     polynomials<T>,      transpose<T>,     products<T>,
     reverse_products<T>, weigh_vectors<T>, reverse_weighing<T>,
-    multiply_rows<T>,    dense_rows<T>,    unit_row<T>,
-    piece_row<T>,        join_rows<T>,     reverse_join_rows<T>,
+    kMatrixKernels<T>,
 };
 
 }  // namespace

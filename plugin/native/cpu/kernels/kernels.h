@@ -12,6 +12,7 @@
 #include <cstdint>
 
 #include "core/activation.h"
+#include "cpu/kernels/matrices/table.h"
 #include "tables/sizes.h"
 
 namespace dprun {
@@ -112,57 +113,6 @@ struct ForceSums {
   double* atom_virial;  // [atoms][9], or null
 };
 
-// This points to a matrix in any order.
-template <class T>
-struct Strided {
-  const T* data;
-  ptrdiff_t row_stride;
-  ptrdiff_t column_stride;
-};
-
-// This is a layer for matrices that have a row for each edge or angle, and no padding.
-template <class T>
-struct RowLayer {
-  int inputs;
-  int outputs;
-  Activation activation;
-  T parameter;
-  const T* forward;   // the weights, packed for multiply_rows
-  const T* backward;  // their transpose
-  const T* bias;
-  const T* timestep;
-};
-
-// A kernel for a RowLayer takes at most this many rows at once.
-constexpr int kBatch = 48;
-// No instruction set has more values in a vector.
-constexpr int kMostLanes = 16;
-
-// Returns the size of each half of such a kernel's scratch, with room for a whole last vector.
-static constexpr size_t scratch_half(int outputs) { return size_t(kBatch) * outputs + kMostLanes; }
-
-// These are the arguments of the Join module in dprun/modules/dpa3.py. A *place* is one column of
-// one row.
-template <class T>
-struct Join {
-  int columns;
-  const T* x;              // [places][inputs]
-  const T* near;           // [rows][outputs]
-  const T* far;            // [senders][outputs]
-  const int64_t* senders;  // [places]
-  const T* weights;        // [places], or null
-  T keep;                  // the factor of x in the result, if there are no weights
-};
-
-// These take the gradients by the arrays of a Join, and have their shapes.
-template <class T>
-struct JoinGradients {
-  T* x;
-  T* near;
-  T* far;
-  T* weights;
-};
-
 // These are the tiles from which a Readout in dprun/description/readout.py makes a tensor.
 template <class T>
 struct Weighing {
@@ -219,19 +169,7 @@ struct Kernels {
   // Given a tile of seeds for those, it stores the gradient by the values, and adds the other.
   void (*reverse_weighing)(const Weighing<T>&, const T* seeds, T* by_values, T* by_vectors);
 
-  // Stores the product a b in c, for b packed as [columns / tile][depth][tile].
-  void (*multiply_rows)(Strided<T> a, int rows, int depth, const T* b, int columns, T* c);
-  // Stores y and dy/dz. If `slopes` is null, it only multiplies and adds the bias.
-  void (*dense_rows)(const RowLayer<T>&, int rows, const T* x, T* y, T* slopes, T* scratch);
-  // Stores x / max(|x|, least). Given the gradient by that, it stores the gradient by x instead.
-  void (*unit_row)(int width, T least, const T* x, const T* gradient, T* result);
-  // Stores a piece's values at t, and its slopes by z.
-  void (*piece_row)(const T* by_channel, int channels, T t, T scale, T* values, T* slopes);
-  // These compute a Join and its gradients, for `count` places from `first` on.
-  void (*join_rows)(const RowLayer<T>&, const Join<T>&, size_t first, int count, T* result,
-                    T* scratch);
-  void (*reverse_join_rows)(const RowLayer<T>&, const Join<T>&, size_t first, int count,
-                            const T* gradient, const JoinGradients<T>&, T* scratch);
+  MatrixKernels<T> matrices;
 };
 
 // These are the kernels of one instruction set.

@@ -111,6 +111,15 @@ DPRUN_INLINE auto half_of(V whole) {
   return lanes_from<Half * kLength>(whole, whole, std::make_integer_sequence<int, kLength>());
 }
 
+template <class V>
+DPRUN_INLINE auto sum_of_lanes(V vector) {
+  if constexpr (kLengthOf<V> == 2) {
+    return vector[0] + vector[1];
+  } else {
+    return sum_of_lanes(half_of<0>(vector) + half_of<1>(vector));
+  }
+}
+
 // Transposes four vectors of four values in place.
 template <class V>
 DPRUN_INLINE void transpose4(V (&rows)[4]) {

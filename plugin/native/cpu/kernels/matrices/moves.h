@@ -1,0 +1,70 @@
+// Kernels that only move values.
+#pragma once
+
+#include "cpu/kernels/matrices/table.h"
+#include "cpu/kernels/simd.h"
+
+namespace dprun {
+namespace {
+
+// Returns the lanes of two vectors in turn, from the lane `First` of each on.
+template <int First, class V, int... Lane>
+DPRUN_INLINE V interleaved(V a, V b, std::integer_sequence<int, Lane...>) {
+  return __builtin_shufflevector(a, b, (First + Lane / 2 + Lane % 2 * kLengthOf<V>)...);
+}
+
+// Transposes a square of vectors. Interleaving its two halves once for each bit of its size does so.
+template <class T>
+DPRUN_INLINE void transpose_square(Vec<T> (&rows)[kLanes<T>]) {
+  constexpr int kHalf = kLanes<T> / 2;
+  constexpr auto lanes = std::make_integer_sequence<int, kLanes<T>>();
+  DPRUN_UNROLL
+  for (int bit = 1; bit < kLanes<T>; bit *= 2) {
+    Vec<T> mixed[kLanes<T>];
+    DPRUN_UNROLL
+    for (int k = 0; k < kHalf; ++k) {
+      mixed[2 * k] = interleaved<0>(rows[k], rows[k + kHalf], lanes);
+      mixed[2 * k + 1] = interleaved<kHalf>(rows[k], rows[k + kHalf], lanes);
+    }
+    DPRUN_UNROLL
+    for (int k = 0; k < kLanes<T>; ++k) rows[k] = mixed[k];
+  }
+}
+
+template <class T>
+void transpose_matrix(const Matrix<T>& from_at, const Matrix<T>& to_at) {
+  const Matrix<T> from = from_at;
+  const Matrix<T> to = to_at;
+  if (from.columns == 1) {
+    for (int row = 0; row < from.rows; ++row) to.data[row] = from.data[row * from.row_stride];
+    return;
+  }
+  for (int row = 0; row < from.rows; row += kLanes<T>) {
+    for (int column = 0; column < from.columns; column += kLanes<T>) {
+      const T* source = from.data + row * from.row_stride + column;
+      Vec<T> square[kLanes<T>];
+      DPRUN_UNROLL
+      for (int k = 0; k < kLanes<T>; ++k) {
+        square[k] = row + k < from.rows ? load(source + k * from.row_stride) : Vec<T>{};
+      }
+      transpose_square<T>(square);
+      T* target = to.data + column * to.row_stride + row;
+      DPRUN_UNROLL
+      for (int k = 0; k < kLanes<T>; ++k) {
+        if (column + k < from.columns) store(target + k * to.row_stride, square[k]);
+      }
+    }
+  }
+}
+
+template <class T>
+void move_row(const T* from, int length, T* to, bool adds) {
+  int at = 0;
+  for (; at + kLanes<T> <= length; at += kLanes<T>) {
+    store(to + at, adds ? load(from + at) + load(to + at) : load(from + at));
+  }
+  for (; at < length; ++at) to[at] = adds ? from[at] + to[at] : from[at];
+}
+
+}  // namespace
+}  // namespace dprun

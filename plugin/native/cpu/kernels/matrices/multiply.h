@@ -1,0 +1,84 @@
+// The product of two small matrices, neither of which is packed.
+#pragma once
+
+#include "cpu/kernels/matrices/sums.h"
+#include "cpu/kernels/matrices/table.h"
+#include "cpu/kernels/simd.h"
+
+namespace dprun {
+namespace {
+
+// A panel of the result is at most so many vectors wide.
+constexpr int kWidestPanel = DPRUN_VECTOR_BYTES == 64 ? 4 : 3;
+
+// Computes the result's corner of Rows rows and Vectors vectors, from a row and a column on.
+template <int Rows, int Vectors, class T>
+DPRUN_INLINE void multiply_corner(const Product<T>& product, int row, int column,
+                                  const Matrix<T>& result, bool adds) {
+  Vec<T> sums[Vectors][Rows] = {};
+  const T* a_rows[Rows];
+  DPRUN_UNROLL
+  for (int r = 0; r < Rows; ++r) a_rows[r] = product.a.data + (row + r) * product.a.row_stride;
+  const T* b = product.b.data + column;
+  const ptrdiff_t a_step = product.a.column_stride;
+  const ptrdiff_t b_step = product.b.row_stride;
+
+  ptrdiff_t at = 0;
+#pragma GCC unroll 2
+  for (int k = product.a.columns; k > 0; --k) {
+    DPRUN_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      DPRUN_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[v][r] += a_rows[r][at] * load(b + v * kLanes<T>);
+    }
+    at += a_step;
+    b += b_step;
+  }
+
+  const auto add = [&](const Matrix<T>& addend) __attribute__((always_inline)) {
+    DPRUN_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      const Strip strip = {row, column + v * kLanes<T>, true};
+      each_vector<Rows>(addend, strip, [&](int r, Vec<T> x) { sums[v][r] += x; });
+    }
+  };
+  for (int k = adds ? -1 : 0; k < product.n_addends; ++k) add(k < 0 ? result : product.addends[k]);
+
+  T* target = result.data + row * result.row_stride + column;
+  const ptrdiff_t target_step = result.row_stride;
+  DPRUN_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    DPRUN_UNROLL
+    for (int v = 0; v < Vectors; ++v) store(target + r * target_step + v * kLanes<T>, sums[v][r]);
+  }
+}
+
+// Computes a panel of the result that is `width` vectors wide, which is at most Vectors.
+template <int Vectors, class T>
+void multiply_panel(const Product<T>& product, int column, int width, const Matrix<T>& result,
+                    bool adds) {
+  if constexpr (Vectors > 1) {
+    if (width < Vectors) return multiply_panel<Vectors - 1>(product, column, width, result, adds);
+  }
+  // Each row needs a register for its address, which allows no more than 8.
+  constexpr int kRows = kAccumulators / Vectors < 8 ? kAccumulators / Vectors : 8;
+  in_runs<kRows>(0, result.rows, [&](int row, auto rows) {
+    multiply_corner<rows, Vectors>(product, row, column, result, adds);
+  });
+}
+
+// The panels are made about equally wide, since a narrow one is slow.
+template <class T>
+void multiply_matrices(const Product<T>& product, const Matrix<T>& result, bool adds) {
+  int vectors_left = (result.columns + kLanes<T> - 1) / kLanes<T>;
+  int column = 0;
+  for (int panels = (vectors_left + kWidestPanel - 1) / kWidestPanel; panels > 0; --panels) {
+    const int width = vectors_left / panels;
+    multiply_panel<kWidestPanel>(product, column, width, result, adds);
+    column += width * kLanes<T>;
+    vectors_left -= width;
+  }
+}
+
+}  // namespace
+}  // namespace dprun
