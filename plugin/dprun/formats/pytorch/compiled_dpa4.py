@@ -39,7 +39,7 @@ _CONSTANT = re.compile(
 _TANH_TIMES = r"tanh\(\w*\);\s*auto \w+ = static_cast<\w+>\(([-+.e\d]+)\);"
 _SEED_STRENGTHS = re.compile(
     rf"{_TANH_TIMES}(?:\s*auto .*){{1,2}}\s*auto \w+ = static_cast<\w+>\(1\.0\);"
-    rf"(?:\s*auto .*){{1,4}}{_TANH_TIMES}"
+    rf"(?:\s*auto .*){{1,12}}{_TANH_TIMES}"
 )
 _STRENGTH_NAMES = ("film_scale_strength_log", "film_shift_strength_log")
 

@@ -79,6 +79,7 @@ class Stage<T>::Call {
       locate_operands(atom);
       const int repeats = stage_.unit_ < kFixedSymbols ? 1 : sizes_[stage_.unit_];
       for (int edge = 0; edge < repeats; ++edge) {
+        look_ahead(atom, edge);
         const Matrix<T>* operands = matrices_.data();
         for (const Instruction<T>& instruction : stage_.instructions_) {
           execute(instruction, operands);
@@ -104,6 +105,7 @@ class Stage<T>::Call {
         const int columns = size_of(place.columns, sizes_);
         if (place.kind != PlaceKind::scratch) {
           check_array(place, rows, columns);
+          note_stream(place);
           continue;
         }
         size_t& size = with_room(slot_sizes, place.number + 1)[place.number];
@@ -133,6 +135,33 @@ class Stage<T>::Call {
     require(is_shared || work_.end_atom <= slab.n_atoms, "an array has too few atoms");
     require(rows <= slab.rows && columns <= slab.stride, "an array is too small");
     require(slab.stride % kLine == 0, "an array is not padded");
+  }
+
+  // The matrices of each unit in turn come from memory, which is slow unless they are asked for early.
+  void note_stream(const Place& place) {
+    const PlaceKind own = stage_.unit_ < kFixedSymbols ? PlaceKind::of_atom : PlaceKind::of_edge;
+    const auto is_the_same = [&](const Place* other) { return other->number == place.number; };
+    if (place.kind != own || stage_.unit_ == kSymbolOfAtoms) return;
+    if (std::none_of(streams_.begin(), streams_.end(), is_the_same)) streams_.push_back(&place);
+  }
+
+  // Lists the cache lines of the next unit, taking it to be as large as this one.
+  void look_ahead(int atom, int edge) {
+    const bool is_last_edge = stage_.unit_ < kFixedSymbols || edge + 1 == sizes_[stage_.unit_];
+    const int next_atom = is_last_edge ? atom + 1 : atom;
+    const int next_edge = is_last_edge ? 0 : edge + 1;
+    size_t n_lines = 0;
+    for (const Place* place : streams_) {
+      if (next_atom == work_.end_atom) break;
+      const Slab<T>& slab = work_.arrays[place->number];
+      const ptrdiff_t rows = size_of(place->rows, sizes_);
+      const T* first = slab.data + (ptrdiff_t(next_atom) * slab.rows + next_edge * rows) * slab.stride;
+      const size_t count = rows * slab.stride / kLine;
+      const void** lines = with_room(lines_, n_lines + count) + n_lines;
+      for (size_t line = 0; line < count; ++line) lines[line] = first + line * kLine;
+      n_lines += count;
+    }
+    lookahead_ = {lines_.data(), lines_.data() + n_lines};
   }
 
   void locate_operands(int atom) {
@@ -186,7 +215,7 @@ class Stage<T>::Call {
         return kernels.sum(sum, result, instruction.adds);
       }
       case Operation::product:
-        return kernels.product({inputs[0], inputs[1], n_inputs - 2, inputs + 2}, result,
+        return kernels.product({inputs[0], inputs[1], n_inputs - 2, inputs + 2, &lookahead_}, result,
                                instruction.adds);
       case Operation::function:
         return kernels.function(instruction.function, inputs[0], result,
@@ -221,6 +250,9 @@ class Stage<T>::Call {
   std::vector<size_t> slot_starts_;
   std::vector<Matrix<T>> matrices_;  // the operands of all instructions, in order
   std::vector<std::pair<Matrix<T>*, ptrdiff_t>> moving_;  // those that move on with each edge
+  std::vector<const Place*> streams_;  // the arrays in which each unit has a part of its own
+  std::vector<const void*> lines_;
+  Lookahead lookahead_ = {};
   std::map<const Instruction<T>*, typename EmbeddingTables<T>::Readers> readers_;
 };
 

@@ -1,7 +1,7 @@
 // Activation functions and their slopes, on vectors.
 //
 // For |x| up to 1e9, the error of a value is at most 8 epsilon * max(1, |value|), and that of a
-// slope at most 64 epsilon. All are built on exp(-|x|), which cannot overflow.
+// slope at most 64 epsilon. No exponential in them can overflow.
 #pragma once
 
 #include "cpu/kernels/kernels.h"
@@ -73,13 +73,12 @@ DPRUN_INLINE Vec<T> log_one_plus(Vec<T> x) {
   return sum * z;
 }
 
-// Returns 1 / (1 + exp(-x)) and its slope, from its values at |x| and at -|x|.
+// Returns 1 / (1 + exp(-x)) and its slope.
 template <class T>
 DPRUN_INLINE Activated<T> sigmoid(Vec<T> x) {
-  const Vec<T> small = decay<T>(x);
-  const Vec<T> upper = T(1) / (small + T(1));
-  const Vec<T> lower = small * upper;
-  return {x > 0 ? upper : lower, upper * lower};
+  const Vec<T> odds = exponential<T>(-at_most<T>(at_least<T>(x, kLowestExponent<T>), -kLowestExponent<T>));
+  const Vec<T> value = T(1) / (odds + T(1));
+  return {value, odds * value * value};
 }
 
 // Returns an activation's value and slope. Pointwise explains the parameter.

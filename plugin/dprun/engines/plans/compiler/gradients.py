@@ -6,8 +6,8 @@ from .graph import VIEWS, Array, Plan, Stage, Value, sum_of
 from .instructions import ONE, Length, PlaceKind, Reduction
 from .operations import Piece, assemble, reshape
 
-# In a stage that keeps values, these are stored. The others are computed again from them.
-_COSTLY_KINDS = ("product", "softmax", "look_up")
+# A product with fewer terms in each of its sums is computed again faster than it is stored.
+_COSTLY_DEPTH = 48
 
 
 def gradient_of(array: Array) -> Array:
@@ -159,7 +159,12 @@ class _WayBack:
         return value.here() if is_stored or self._keeps(value) else self._computed_again(value)
 
     def _keeps(self, value: Value) -> bool:
-        return self._forward.keeps and value.kind in _COSTLY_KINDS
+        if not self._forward.keeps:
+            return False
+        if value.kind == "product":
+            depth = value.inputs[0].columns
+            return depth.symbol != ONE.symbol or depth.factor >= _COSTLY_DEPTH
+        return value.kind in ("softmax", "look_up")
 
     def _computed_again(self, value: Value) -> Value:
         if value not in self._copies:

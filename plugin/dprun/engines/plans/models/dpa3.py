@@ -67,7 +67,8 @@ class _Flow:
         self._inner_weights = (inner.switch * descriptor.angle_normaliser**-0.25).T
         units = inner.edges.vectors * ops.reciprocal(inner.distances + COSINE_NUDGE)
         by_edge = (units * ((1 - COSINE_NUDGE) / math.sqrt(math.pi))).T
-        self._angles: Later = lambda: dense(descriptor.angle_start, (by_edge.own_row() @ units).T)
+        self._cosines: Later = lambda: (by_edge.own_row() @ units).T
+        self._angles: Value | None = None
 
     def apply(self, layer: FlowLayer, nodes: Value) -> Value:
         """Add one layer. It begins and ends in a stage that takes blocks of atoms."""
@@ -124,17 +125,27 @@ class _Flow:
         assert flow.from_angles is not None
         terms = {link: self._terms(link, seen) for link in (layer.angles, flow.from_angles) if link}
 
-        def activations(link: Link, angles: Value) -> Value:
-            sums = angles @ link.own.weight + terms[link].far + terms[link].near.own_row()
+        def activations(link: Link, angles: Value | None) -> Value:
+            """Return them for the angles of one near edge. None stands for their first features."""
+            weight = link.own.weight
+            near = terms[link].near.own_row()
+            if angles is None:  # Those are linear in one number, so no matrix product is needed.
+                sums = cosines * (start.weight @ weight) + terms[link].far + (near + start.bias @ weight)
+            else:
+                sums = angles @ weight + terms[link].far + near
             return ops.activate(link.own.activation, sums)
 
         self._builder.begin(self._inner.edges.count)
-        angles = old_angles = self._angles()
+        start = self._descriptor.angle_start
+        cosines = self._cosines()
+        seen_angles = old_angles = self._angles
         if layer.angles is not None:
             update = scaled(layer.angles.own, activations(layer.angles, old_angles))
-            angles = old_angles * layer.keep_angles + update
-            self._angles = lambda: angles
-        from_angles = activations(flow.from_angles, angles if self._descriptor.sequential else old_angles)
+            kept = cosines * start.weight + start.bias if old_angles is None else old_angles
+            self._angles = kept * layer.keep_angles + update
+        if self._descriptor.sequential:
+            seen_angles = self._angles
+        from_angles = activations(flow.from_angles, seen_angles)
         sums = (from_angles * self._inner_weights).sum(0)
         self.edges = lambda: self._with_update_from_angles(flow, edges, seen, sums)
 

@@ -28,9 +28,27 @@ DPRUN_INLINE void map_vectors(Matrix<T> x, Matrix<T> values, const Matrix<T>* sl
   });
 }
 
+// Tells whether all values are below a bound. One in the padding may make it say no.
+template <class T>
+bool is_below(const Matrix<T>& x, T bound) {
+  Vec<T> n_others{};
+  for (int row = 0; row < x.rows; ++row) {
+    Vec<T> largest = splat(bound - 1);
+    for (int column = 0; column < x.columns; column += kLanes<T>) {
+      const Vec<T> value = load(x.data + row * x.row_stride + column);
+      largest = value > largest ? value : largest;
+    }
+    n_others += largest < bound ? Vec<T>{} : splat<T>(1);
+  }
+  return sum_of_lanes(n_others) == 0;
+}
+
 template <class T, Activation Kind>
 void activate_matrix(T parameter, const Matrix<T>& x, const Matrix<T>& values,
                      const Matrix<T>* slopes) {
+  if constexpr (Kind == Activation::silut) {  // It is mostly silu, which is much less work.
+    if (is_below(x, parameter)) return activate_matrix<T, Activation::silu>(0, x, values, slopes);
+  }
   map_vectors(x, values, slopes, [=](Vec<T> z) __attribute__((always_inline)) {
     return activation<T, Kind>(z, parameter);
   });

@@ -11,6 +11,20 @@ namespace {
 // A panel of the result is at most so many vectors wide.
 constexpr int kWidestPanel = DPRUN_VECTOR_BYTES == 64 ? 4 : 3;
 
+// A cache line can come from memory in the time of so many multiplications of vectors.
+constexpr int kWorkPerLine = 64;
+
+DPRUN_INLINE void fetch_ahead(Lookahead& lookahead, int n_lines) {
+  constexpr int kMostAtOnce = 16;  // More would have to wait for each other.
+  constexpr int kForReading = 0;
+  constexpr int kIntoL2 = 2;
+  const void* const* next = lookahead.next;
+  for (int k = 0; k < n_lines && k < kMostAtOnce && next != lookahead.end; ++k) {
+    __builtin_prefetch(*next++, kForReading, kIntoL2);
+  }
+  lookahead.next = next;
+}
+
 // Computes the result's corner of Rows rows and Vectors vectors, from a row and a column on.
 template <int Rows, int Vectors, class T>
 DPRUN_INLINE void multiply_corner(const Product<T>& product, int row, int column,
@@ -63,6 +77,7 @@ void multiply_panel(const Product<T>& product, int column, int width, const Matr
   // Each row needs a register for its address, which allows no more than 8.
   constexpr int kRows = kAccumulators / Vectors < 8 ? kAccumulators / Vectors : 8;
   in_runs<kRows>(0, result.rows, [&](int row, auto rows) {
+    fetch_ahead(*product.lookahead, rows * Vectors * product.a.columns / kWorkPerLine);
     multiply_corner<rows, Vectors>(product, row, column, result, adds);
   });
 }

@@ -42,6 +42,12 @@ struct Sum {
   const Matrix<T>* factors;  // those of all terms, in order
 };
 
+// These are cache lines that will soon be needed. A product fetches some while it computes.
+struct Lookahead {
+  const void* const* next;
+  const void* const* end;
+};
+
 // This is the matrix product a b, plus some further matrices.
 template <class T>
 struct Product {
@@ -49,6 +55,7 @@ struct Product {
   Matrix<T> b;
   int n_addends;
   const Matrix<T>* addends;
+  Lookahead* lookahead;
 };
 
 enum class FunctionKind { activation, exp, log, sin, reciprocal, rsqrt, clip };
