@@ -77,3 +77,7 @@ def import_extra(name: str, purpose: str, extra: str | None = None) -> ModuleTyp
         raise MissingExtraError(
             f'{purpose} needs {name}: pip install "dprun[{extra or name}]"'
         ) from None
+
+
+class CannotWriteError(DprunError):
+    """A model has something that the `.dp` format cannot express. The message says what."""

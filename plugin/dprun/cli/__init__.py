@@ -17,6 +17,7 @@ from .clients.c_library import c_library
 from .clients.ipi import ipi
 from .clients.lammps import lammps
 from .clients.run import run
+from .convert import convert
 from .doctor import doctor
 from .errors.test import test
 from .eval import eval_command
@@ -52,6 +53,6 @@ def main() -> None:
     warnings.formatwarning = _format_warning
 
 
-_ON_MODELS = (info, check, bench, eval_command, relax, test, model_devi, select, ipi)
+_ON_MODELS = (info, check, bench, eval_command, relax, test, model_devi, select, ipi, convert)
 for command in (*_ON_MODELS, models, plot_devi, doctor, lammps, run, c_library):
     main.add_command(command)

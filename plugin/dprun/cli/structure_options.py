@@ -13,12 +13,14 @@ _SYMBOL = re.compile(r"[A-Z][a-z]?")
 class StructureCommand(click.Command):
     """A command that takes `--type-map O H`, as dpdata does, besides `--type-map O,H`."""
 
+    list_option = "--type-map"
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         words: list[str] = []
         for word in args:
-            follows_a_symbol = words[-2:-1] == ["--type-map"] and _SYMBOL.fullmatch(words[-1])
+            follows_a_symbol = words[-2:-1] == [self.list_option] and _SYMBOL.fullmatch(words[-1])
             if follows_a_symbol and _SYMBOL.fullmatch(word):
-                words.append("--type-map")
+                words.append(self.list_option)
             words.append(word)
         return super().parse_args(ctx, words)
 
@@ -29,7 +31,7 @@ def structure_options(command: Command) -> Command:
         "--type-map",
         multiple=True,
         metavar="ELEMENTS",
-        callback=_split_names,
+        callback=split_names,
         help="The element of each numbered atom type in order, such as O,H.",
     )
     input_format = click.option(
@@ -48,7 +50,8 @@ def check_has_structure(
         raise click.UsageError("--type-map and --format need a STRUCTURE")
 
 
-def _split_names(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str]:
+def split_names(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    """Return the names in the values of an option, which commas or spaces separate."""
     names = [name for value in values for name in re.split(r"\s*,\s*|\s+", value.strip())]
     if not all(names):
         raise click.BadParameter(f"it must name an element for each type, got {','.join(values)!r}")

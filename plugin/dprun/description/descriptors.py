@@ -112,6 +112,16 @@ class Fade:
 
 
 @dataclass(frozen=True, eq=False)
+class GateOrigin:
+    """A net that gives the values of a gate from the embeddings of one or two types."""
+
+    network: Network
+    """It takes the neighbour's embedding and then perhaps the centre's, or those of two neighbours."""
+    embedding: Array
+    """The embedding of each type, [types, width]."""
+
+
+@dataclass(frozen=True, eq=False)
 class Gate:
     """A stripped type embedding, which multiplies an embedding by 1 + values[pair] * fade."""
 
@@ -119,6 +129,8 @@ class Gate:
     """The values for each pair of types, [first type, second type, channels]."""
     fade: Fade
     """How the values die away towards the cutoff."""
+    origin: GateOrigin | None = None
+    """What the values were computed from, if that is known. Training may have changed them since."""
 
 
 @dataclass(frozen=True, eq=False)

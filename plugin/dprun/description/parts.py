@@ -12,7 +12,10 @@ _Part = TypeVar("_Part")
 
 
 def parts_in(whole: object, kind: type[_Part]) -> Iterator[_Part]:
-    """Yield the parts of one class, in the order of the fields."""
+    """Yield the parts of one class, in the order of the fields.
+
+    A field named `origin` is left out. It tells what a part was made from, and is not run.
+    """
     if isinstance(whole, kind):
         yield whole
     elif isinstance(whole, tuple):
@@ -20,7 +23,8 @@ def parts_in(whole: object, kind: type[_Part]) -> Iterator[_Part]:
             yield from parts_in(item, kind)
     elif is_dataclass(whole):
         for field in fields(whole):
-            yield from parts_in(getattr(whole, field.name), kind)
+            if field.name != "origin":
+                yield from parts_in(getattr(whole, field.name), kind)
 
 
 def with_arrays(whole: _Part, change: Callable[[Array], Array]) -> _Part:

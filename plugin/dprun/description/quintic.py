@@ -10,6 +10,7 @@ import numpy as np
 from .._base.arrays import NUMPY, Array, Space, Tensor
 from .._base.errors import DprunWarning
 from .checks import require
+from .networks import Network
 
 N_COEFFICIENTS = 6
 """The number of coefficients in one piece, which is a polynomial of the fifth degree."""
@@ -99,12 +100,17 @@ class QuinticTable:
     """The polynomials in the offset from a piece's start, [pieces, channels, 6], constant first."""
     grids: Grids
     """Where the pieces lie."""
+    layout: tuple[float, ...]
+    """The file's `table_info`, from which the grids follow."""
+    origin: Network | None = None
+    """The net that it stands for, if the file has that too."""
 
     @classmethod
     def of(cls, rows: Array, layout: Array, for_angles: bool = False) -> Self:
         """Make a table from a file's rows, [pieces, channels * 6], and its `table_info`."""
         coefficients = rows.reshape(len(rows), -1, N_COEFFICIENTS)
-        return cls(coefficients, Grids.of(rows, layout.tolist(), for_angles))
+        values = tuple(layout.tolist())
+        return cls(coefficients, Grids.of(rows, values, for_angles), values)
 
     def evaluate(self, x: Array) -> tuple[Array, Array]:
         """Return the values and slopes at `x`, each [*x.shape, channels]."""

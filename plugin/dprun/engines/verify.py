@@ -19,6 +19,7 @@ from . import exported, registry
 from .interface import Engine, Request
 from .native.engine import open_native
 from .probe import ENERGY_SIZE_SHARE, TOLERANCES, probe
+from .programs.engine import ProgramEngine
 from .registry import Source
 
 
@@ -98,9 +99,18 @@ def table_error(source: Source) -> float:
 
 def plainest_engine(source: Source) -> Engine:
     """Return an engine on the CPU that starts at once and approximates nothing."""
-    if source.lifted.is_local:  # This one needs no torch.
-        return open_native(source.lifted, precision="float64", threads=1, tabulate=False)
+    if source.lifted.is_local:
+        return engine_without_torch(source.lifted)
     return _open_on_cpu("reference", source, precision="float64")
+
+
+def engine_without_torch(model: Description) -> Engine:
+    """Return an engine on the CPU for any description, in float64."""
+    if model.is_local:
+        return open_native(model, precision="float64", threads=1, tabulate=False)
+    from .plans.program import PlanProgram
+
+    return ProgramEngine("fused", PlanProgram(model, "float64"), threads=1)
 
 
 def _open_on_cpu(name: str, source: Source, *, precision: str) -> Engine:
@@ -111,10 +121,17 @@ def _open_on_cpu(name: str, source: Source, *, precision: str) -> Engine:
     return entry.open(source, options, CPU)
 
 
-def difference(engine: Engine, judge: Engine, model: Description | None) -> str | None:
-    """Return how two engines differ on the probe, or None if they agree."""
-    request = probe(judge.info, model)
+def difference(
+    engine: Engine, judge: Engine, model: Description | None, types: Array | None = None
+) -> str | None:
+    """Return how two engines differ on the probe, or None if they agree.
+
+    `types` gives the judge's number for each type of the engine, if it has other numbers.
+    """
+    request = probe((judge if types is None else engine).info, model)
     actual = _results(engine, request)
+    if types is not None:
+        request = replace(request, types=types[request.types].astype(np.int32))
     tolerance = TOLERANCES[lowest_precision(model, engine, judge)]
     for name, expected in _results(judge, request).items():
         largest = np.abs(expected).max()

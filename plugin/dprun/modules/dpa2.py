@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ..description import dpa2 as described
+from ..description.networks import Layer as DescribedLayer
 from ..description.networks import activate
 from ..neighbours.nearest import Nearest
 from .attention import LayerNorm, faded_softmax
@@ -62,13 +63,18 @@ class TypedTriplets(nn.Module):
         return (dots * embedded).sum((1, 2)) / n_slots**2
 
 
+def _without_bias(layer: DescribedLayer, dtype: torch.dtype) -> Layer:
+    """Return a layer whose bias stays zero in training, since no file could hold another."""
+    return Layer(layer, dtype, trains_bias=False)
+
+
 class Heads(nn.Module):
     """The two halves of attention with several heads. The caller takes the softmax in between."""
 
     def __init__(self, heads: described.Heads, dtype: torch.dtype) -> None:
         super().__init__()
         self.count = heads.count
-        self.queries = Layer(heads.queries, dtype)
+        self.queries = _without_bias(heads.queries, dtype)
         self.output = optional(Layer, heads.output, dtype)
         self.product = Product()
 
@@ -99,7 +105,7 @@ class NodeUpdate(nn.Module):
         self.symmetrised = Symmetrised(descriptor.axis)
         self.mixed = Layer(update.mixed, dtype)
         self.own = optional(Layer, update.own, dtype)
-        self.convolution = optional(Layer, update.convolution, dtype)
+        self.convolution = optional(_without_bias, update.convolution, dtype)
         self.attention = optional(Heads, update.attention, dtype)
 
     def forward(self, state: Dpa2State, neighbours: Tensor, narrowed: Tensor | None) -> Tensor:

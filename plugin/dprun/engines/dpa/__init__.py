@@ -1,1 +1,1 @@
-"""The fused engine for models that have attention layers or pass messages."""
+"""The fused engine on a GPU, for models that have attention layers or pass messages."""

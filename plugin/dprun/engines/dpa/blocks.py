@@ -58,8 +58,6 @@ class Block:
     """Their neighbours, in only as many columns as these atoms need."""
     types: Tensor
     """Their types."""
-    worker: int
-    """The number of the thread that does all its work."""
     keeps_graphs: bool
     """Whether its calls keep their autograd graphs, and are not computed again on the way back."""
     calls: list[Call] = field(default_factory=list)

@@ -14,7 +14,7 @@ from ...modules.messages import Messages
 
 
 class Delivery:
-    """One kind of message from all senders, [senders, width], for the blocks of one thread."""
+    """One kind of message from all senders, [senders, width]."""
 
     def __init__(self, rows: Tensor) -> None:
         self.rows = rows.detach().requires_grad_()

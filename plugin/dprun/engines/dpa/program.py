@@ -1,14 +1,10 @@
-"""The fused engine's program for a model that has attention layers or passes messages.
+"""The fused engine's program on a GPU, for a model that has attention layers or passes messages.
 
 It takes the atoms block by block. A block holds atoms with like numbers of neighbours, so hardly
-any work goes to empty columns. On the CPU, kernels and tables stand in for the costly modules.
+any work goes to empty columns.
 """
 
 import math
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -18,26 +14,15 @@ from ...neighbours.nearest import Nearest
 from ..programs.lifted import EdgeSums, LiftedProgram, largest_tensor, most_neighbours
 from ..programs.patch import Patch
 from .blocks import Block
-from .kernels import use_kernels
 from .sweep import Sweep
 
-
-@dataclass(frozen=True)
-class Budget:
-    """The memory that a device is given, in bytes."""
-
-    block: int
-    """For the largest tensor of a block."""
-    graphs: int
-    """For all the autograd graphs that are kept for the way back."""
-
-
-_CPU_BUDGET = Budget(block=1 << 22, graphs=1 << 30)
-_GPU_BUDGET = Budget(block=1 << 28, graphs=1 << 33)
+_BLOCK_BYTES = 1 << 28
+"""The memory for the largest tensor of a block."""
+_GRAPH_BYTES = 1 << 33
+"""The memory for all the autograd graphs that are kept for the way back."""
 _TENSORS_PER_STEP = 4
 _PATCH_SIZE = 4096
 _USUAL_DENSITY = 0.1  # atoms per Å^3, as in water
-_HEAP_WARM_UP_BYTES = 30 << 20
 
 
 class DpaProgram(LiftedProgram):
@@ -48,22 +33,7 @@ class DpaProgram(LiftedProgram):
         self.patch_size = _PATCH_SIZE
         self._value_bytes: int = getattr(torch, precision).itemsize
         self._most_columns, self._most_inner_columns = most_neighbours(model)
-        self._is_on_cpu = device == "cpu"
-        self._budget = _CPU_BUDGET if self._is_on_cpu else _GPU_BUDGET
         self._n_steps = len(self.messenger.steps) if self.messenger else 0
-        self._workers = 1
-        if self._is_on_cpu:
-            use_kernels(self.module)
-            # Once glibc has freed this much at a time, it keeps a block's memory for the next
-            # block, where it would otherwise give it back and fault it in again.
-            torch.empty(_HEAP_WARM_UP_BYTES, dtype=torch.uint8)
-
-    @contextmanager
-    def settings(self, threads: int) -> Iterator[None]:
-        """Give the threads to the blocks, since the tensors of one are too small to share."""
-        self._workers = threads if self._is_on_cpu else 1
-        with super().settings(1):
-            yield
 
     def batch_atoms(self) -> int:
         """Return as many atoms of usual matter as can keep all their graphs for the way back."""
@@ -76,12 +46,10 @@ class DpaProgram(LiftedProgram):
             neighbours(self.model.inner_cutoff, self._most_inner_columns),
         )
         graph_bytes = atom_bytes * max(self._n_steps, 1) * _TENSORS_PER_STEP
-        return min(self._budget.graphs // graph_bytes, _PATCH_SIZE)
+        return min(_GRAPH_BYTES // graph_bytes, _PATCH_SIZE)
 
     def _run(self, patch: Patch, sums: EdgeSums) -> Tensor:
-        with ThreadPoolExecutor(self._workers) as pool:
-            sweep = Sweep(self, self.messenger, patch, blocks=self._blocks(patch), pool=pool)
-            return sweep.run(sums)
+        return Sweep(self, self.messenger, patch, blocks=self._blocks(patch)).run(sums)
 
     def _blocks(self, patch: Patch) -> list[Block]:
         """Sort the centres by their numbers of neighbours, and cut them into blocks."""
@@ -92,12 +60,11 @@ class DpaProgram(LiftedProgram):
         order = torch.argsort(inner_counts * (self._most_columns + 1) + counts, stable=True)
 
         atom_bytes = self._atom_bytes(int(counts.max()), int(inner_counts.max()))
-        rounds = math.ceil(len(order) * atom_bytes / self._budget.block / self._workers)
-        n_blocks = min(rounds * self._workers, len(order))
+        n_blocks = min(math.ceil(len(order) * atom_bytes / _BLOCK_BYTES), len(order))
 
         blocks = []
         graph_bytes = 0
-        for index, centres in enumerate(order.tensor_split(n_blocks)):
+        for centres in order.tensor_split(n_blocks):
             columns = int(counts[centres].max())
             inner_columns = int(inner_counts[centres].max())
             tensor_bytes = len(centres) * self._atom_bytes(columns, inner_columns)
@@ -113,8 +80,7 @@ class DpaProgram(LiftedProgram):
                 centres=centres,
                 nearest=trimmed,
                 types=patch.types[centres],
-                worker=index % self._workers,
-                keeps_graphs=graph_bytes <= self._budget.graphs and not patch.values_only,
+                keeps_graphs=graph_bytes <= _GRAPH_BYTES and not patch.values_only,
             )
             blocks.append(block)
         return blocks

@@ -4,9 +4,7 @@ Each step of message passing is done for all blocks before the next, with an exc
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import cast
 
 import torch
@@ -25,8 +23,8 @@ class _SentMessages:
 
     sending: Call
     """The call that made them from the atoms' features."""
-    deliveries: list[list[Delivery]]
-    """For each worker, one for each kind of message."""
+    deliveries: list[Delivery]
+    """One for each kind of message."""
 
 
 class Sweep:
@@ -39,14 +37,11 @@ class Sweep:
         patch: Patch,
         *,
         blocks: list[Block],
-        pool: ThreadPoolExecutor,
     ) -> None:
         self._program = program
         self._messenger = messenger
         self._patch = patch
         self._blocks = blocks
-        self._pool = pool
-        self._workers = 1 + max(block.worker for block in blocks)
         self._wants_gradients = not patch.values_only
         self._outputs: Tensor = patch.space.full((patch.n_centres, program.model.output.width), 0)
         # The gradient by a block's vectors that does not go through the messages.
@@ -55,7 +50,8 @@ class Sweep:
     def run(self, sums: EdgeSums) -> Tensor:
         """Return the centres' outputs, and add the gradients of the edges to `sums`."""
         if self._messenger is None:
-            self._for_each_block(self._fit)
+            for block in self._blocks:
+                self._fit(block)
         else:
             self._pass_messages(self._messenger)
         if not self._wants_gradients:
@@ -70,22 +66,17 @@ class Sweep:
         return self._outputs
 
     def _pass_messages(self, messenger: MessagePassing) -> None:
-        self._for_each_block(partial(self._start, messenger))
+        for block in self._blocks:
+            self._start(messenger, block)
         sent = [self._step_forward(messenger, step) for step in cast(list[Step], messenger.steps)]
-        self._for_each_block(self._fit)
+        for block in self._blocks:
+            self._fit(block)
         if not self._wants_gradients:
             return
         while sent:  # Each step's messages are freed as soon as they are done with.
             self._step_back(sent.pop())
-        self._for_each_block(Block.go_back)
-
-    def _for_each_block(self, work: Callable[[Block], None]) -> None:
-        """Share out some work. A block keeps its worker, so the same input gives the same bits."""
-        for first in range(0, len(self._blocks), self._workers):
-            for_this_thread, *for_the_pool = self._blocks[first : first + self._workers]
-            pending = self._pool.map(work, for_the_pool)
-            work(for_this_thread)
-            list(pending)  # This waits for them, and raises their errors.
+        for block in self._blocks:
+            block.go_back()
 
     def _start(self, messenger: MessagePassing, block: Block) -> None:
         # The function is kept by the block, so it must not refer to it, or neither would be freed.
@@ -124,16 +115,17 @@ class Sweep:
         kinds: Sequence[Tensor] = sending.outputs
         if patch.exchange is not None:
             kinds = _in_one_exchange(patch.exchange.forward, kinds)
-        deliveries = [[Delivery(rows) for rows in kinds] for _ in range(self._workers)]
+        deliveries = [Delivery(rows) for rows in kinds]
 
         def take_step(block: Block) -> None:
             senders = messenger.senders(block.nearest)
             if patch.mapping is not None:
                 senders = patch.mapping[senders]
-            messages = [delivery.to(senders) for delivery in deliveries[block.worker]]
+            messages = [delivery.to(senders) for delivery in deliveries]
             block.go(lambda *state: step(state, messages), block.state)
 
-        self._for_each_block(take_step)
+        for block in self._blocks:
+            take_step(block)
         return _SentMessages(sending, deliveries)
 
     def _all_nodes(self) -> Tensor:
@@ -146,11 +138,9 @@ class Sweep:
 
     def _step_back(self, sent: _SentMessages) -> None:
         patch = self._patch
-        self._for_each_block(Block.go_back)
-        by_messages = [
-            torch.stack([delivery.gradient for delivery in of_one_kind]).sum(0)
-            for of_one_kind in zip(*sent.deliveries, strict=True)
-        ]
+        for block in self._blocks:
+            block.go_back()
+        by_messages = [delivery.gradient for delivery in sent.deliveries]
         if patch.exchange is not None:
             by_messages = _in_one_exchange(patch.exchange.reverse, by_messages)
         (by_nodes,) = sent.sending.back([rows[: patch.n_centres] for rows in by_messages])

@@ -60,6 +60,7 @@ def descriptor_records(descriptor: LocalDescriptor) -> Group:
     }
     if isinstance(descriptor, PairDescriptor):
         changes["row_scaling"] = descriptor.row_scaling
+        changes["gate"] = descriptor.gate and Group.of(descriptor.gate, without=("origin",))
     return Group.of(descriptor, without=("normaliser",), **changes)  # It is in the row scaling.
 
 

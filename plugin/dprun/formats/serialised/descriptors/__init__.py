@@ -8,6 +8,7 @@ from ...._base.arrays import Array
 from ...._base.errors import CannotLiftError
 from ....description.attention import AttentionDescriptor
 from ....description.descriptors import LocalDescriptor, SlottedDescriptor
+from ....description.info import Selection
 from ...descriptor_kinds import DEFAULT_DESCRIPTOR, DescriptorKind, descriptor_kind
 from ...trees import Tree
 from ..fields import Fields
@@ -52,14 +53,17 @@ def lift_descriptor(
         return [lifted]
 
 
+def shared_list_length(selections: list[Selection]) -> int:
+    """Return how many of the nearest neighbours compete for the slots of a hybrid's parts."""
+    if all(selection.by_type for selection in selections):
+        return int(np.max([selection.sel for selection in selections], axis=0).sum())
+    return max(sum(selection.sel) for selection in selections)
+
+
 def _with_shared_list(members: list[LiftedDescriptor]) -> list[LiftedDescriptor]:
     """Let the parts of a hybrid choose their slots from one list, as long as the longest needs."""
     selections = [member.descriptor.selections[0] for member in members]
-    if all(selection.by_type for selection in selections):
-        most_by_type = np.max([selection.sel for selection in selections], axis=0)
-        list_length = int(most_by_type.sum())
-    else:
-        list_length = max(sum(selection.sel) for selection in selections)
+    list_length = shared_list_length(selections)
     list_cutoff = max(selection.rcut for selection in selections)
 
     sharing = []

@@ -13,7 +13,7 @@ from ..networks import lift_dense, lift_layer_norm
 from .local import LiftedDescriptor, lift_mixed_pairs, lift_type_embedding
 
 # PyTorch puts this floor under the length of a vector that it normalises.
-_LEAST_LENGTH = 1e-12
+LEAST_LENGTH = 1e-12
 
 
 def lift_se_atten(fields: Fields, hidden: Array) -> LiftedDescriptor:
@@ -46,7 +46,7 @@ def lift_se_atten(fields: Fields, hidden: Array) -> LiftedDescriptor:
         pairs=pairs,
         layers=tuple(_lift_layer(tree, settings, epsilon) for tree in layer_trees),
         fade=Fade("switch" if smooth else "none"),
-        least_length=_LEAST_LENGTH,
+        least_length=LEAST_LENGTH,
     )
     return LiftedDescriptor(descriptor, type_features)
 

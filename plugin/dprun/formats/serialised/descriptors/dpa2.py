@@ -97,7 +97,7 @@ def _lift_triplets(tree: Tree, hidden: Array, embedding: Array) -> TypedTriplets
         pair_embeddings = np.concatenate([of_first, of_second], axis=-1)
         (network,) = lift_networks(block.take("embeddings"))
         environment = lift_environment(block, hidden, by_type=False)
-        type_inputs, gate = lift_type_pairs(block, pair_embeddings, smooth=True)
+        type_inputs, gate = lift_type_pairs(block, embedding, pair_embeddings, smooth=True)
         return TypedTriplets(environment, network or (), type_inputs, gate)
 
 

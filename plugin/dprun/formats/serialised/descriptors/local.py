@@ -4,7 +4,7 @@ Here and in the lifters of other descriptors, `hidden` is the mask [types, types
 the whole model excludes. It also tells the number of types.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ....description.descriptors import (
     Fade,
     Function,
     Gate,
+    GateOrigin,
     PairDescriptor,
     TripletDescriptor,
     numbered,
@@ -99,7 +100,7 @@ def _lift_functions(fields: Fields, *, for_angles: bool = False) -> list[Functio
         table = QuinticTable.of(rows, layout, for_angles)
         if network and not for_angles:
             _require_table_of(network, table, lower_bound=layout[:1])
-        functions.append(table)
+        functions.append(replace(table, origin=network))
     return functions
 
 
@@ -191,18 +192,19 @@ def lift_type_embedding(tree: Tree, n_types: int) -> Array:
 
 
 def lift_type_pairs(
-    fields: Fields, pair_embeddings: Array, *, smooth: bool
+    fields: Fields, embedding: Array, pair_embeddings: Array, *, smooth: bool
 ) -> tuple[Array | None, Gate | None]:
     """Return how the embeddings of pairs of types enter an embedding net.
 
     The result holds either further inputs of that net and None, or None and a gate on its output.
+    `embedding` has no row for empty slots.
     """
     # se_atten_v2 lacks the option, and is stripped.
     if fields.take("tebd_input_mode", "strip") != "strip":
         return pair_embeddings, None
     network: Network = lift_networks(fields.take("embeddings_strip"))[0] or ()
     fade = Fade("switch" if smooth else "none")
-    return None, Gate(apply_network(network, pair_embeddings), fade)
+    return None, Gate(apply_network(network, pair_embeddings), fade, GateOrigin(network, embedding))
 
 
 def lift_mixed_pairs(
@@ -219,7 +221,7 @@ def lift_mixed_pairs(
     if not fields.take("type_one_side"):
         of_centre = np.broadcast_to(embedding[:n_types, None], pair_embeddings.shape)
         pair_embeddings = np.concatenate([pair_embeddings, of_centre], axis=-1)
-    type_inputs, gate = lift_type_pairs(fields, pair_embeddings, smooth=smooth)
+    type_inputs, gate = lift_type_pairs(fields, embedding[:-1], pair_embeddings, smooth=smooth)
     if environment.mean.any() and not (gate and smooth):
         raise CannotLiftError(
             "with set_davg_zero off and no smooth stripped type embedding, its empty slots take "
