@@ -7,7 +7,6 @@ import warnings
 from pathlib import Path
 
 from ase.io import read
-
 from bench import HOSTS, Bench, print_header, print_row
 from dpa_floors import flops
 from dprun.formats import ModelFile
@@ -68,7 +67,10 @@ def files_of(bench: Bench, name: str) -> list[Path]:
     train = "--pt train input.json --skip-neighbor-stat"
     if name.startswith("DPA4"):
         checkpoint = made_by_deepmd(bench, name, ".ckpt.pt", train)
-        return [checkpoint, made_by_deepmd(bench, name, ".pt2", f"--pt freeze -c {checkpoint} -o model.pt2")]
+        return [
+            checkpoint,
+            made_by_deepmd(bench, name, ".pt2", f"--pt freeze -c {checkpoint} -o model.pt2"),
+        ]
     frozen = made_by_deepmd(bench, name, ".pth", train, "--pt freeze -o model.pth")
     try:
         return [frozen, made_by_deepmd(bench, name, ".pt2", f"convert-backend {frozen} model.pt2")]
@@ -112,7 +114,9 @@ def dpa(bench: Bench) -> None:
             starts = {"dprun": bench.water_run(host, model=files[0], rep=1, steps=20)}
             for file in files:
                 if host != "LAMMPS" or file.suffix != ".pt":  # Its plugin reads no checkpoint.
-                    starts[file.suffix] = bench.water_run(host, "deepmd", model=file, rep=1, steps=3)
+                    starts[file.suffix] = bench.water_run(
+                        host, "deepmd", model=file, rep=1, steps=3
+                    )
             timings = bench.best(starts)
             ours = timings.pop("dprun")
             fastest = min(timings, key=lambda suffix: timings[suffix].microseconds)

@@ -11,7 +11,6 @@ from collections.abc import Callable
 import numpy as np
 from ase import Atoms
 from ase.neighborlist import neighbor_list
-
 from dprun._base.arrays import Array
 from dprun.description.attention import AttentionDescriptor
 from dprun.description.descriptors import Environment, PairDescriptor
@@ -105,7 +104,9 @@ def _dpa3(descriptor: Dpa3Descriptor, count: Counter) -> Array:
     widths = descriptor.embedding.shape[1] + descriptor.edge_start.outputs
     total = 0 * n
     for layer in descriptor.layers:
-        total += _layers(layer.nodes.own, layer.nodes.symmetrised) + of_edges(layer.nodes.from_edges)
+        total += _layers(layer.nodes.own, layer.nodes.symmetrised) + of_edges(
+            layer.nodes.from_edges
+        )
         total += WITHOUT_WEIGHTS * 3 * (n + descriptor.axis) * widths + of_angles(layer.angles)
         if layer.edges is not None:
             total += of_edges(layer.edges.own) + of_angles(layer.edges.from_angles)
@@ -140,7 +141,9 @@ def _atom_of(convolution: Convolution) -> int:
     total = _by_degree(convolution.widen, convolution.narrow)
     if (cross := convolution.cross) is not None:
         for_each_focus = _by_degree(cross.expand, cross.expand, cross.contract)
-        total += convolution.n_foci * (for_each_focus + _projections(cross.product, len(cross.expand)))
+        total += convolution.n_foci * (
+            for_each_focus + _projections(cross.product, len(cross.expand))
+        )
     return total
 
 

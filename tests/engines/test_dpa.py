@@ -1,4 +1,4 @@
-"""What DPA-1, DPA-2 and DPA-3 give on each engine that runs them, in Python and in LAMMPS."""
+"""What DPA-1 to DPA-4 give on each engine that runs them, in Python and in LAMMPS."""
 
 import dprun
 import numpy as np
@@ -6,7 +6,7 @@ import pytest
 import torch
 from ase import Atoms
 from dprun import DP, DeepPot, DprunError
-from support.cases import ATTENTION, DPA2, DPA3
+from support.cases import ATTENTION, DPA2, DPA3, DPA4
 from support.engines import engines_for
 from support.lammps_runs import style
 from support.physics import Physics
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:an atom has:dprun.DprunWarning")
 
 MODELS_AND_ENGINES = [
     pytest.param((path, engine), id=f"{path.parent.name}-{engine}")
-    for path in (ATTENTION, DPA2, DPA3)
+    for path in (ATTENTION, DPA2, DPA3, DPA4)
     for engine in engines_for(path)
 ]
 
@@ -101,6 +101,9 @@ def test_charge_and_spin():
         pytest.param(DPA3, "fused", alloy(), 1, id="one"),
         pytest.param(DPA3, "fused", with_an_empty_half(alloy()), 4, id="empty ranks"),
         pytest.param(DPA3, "reference", with_an_empty_half(alloy()), 2, id="reference"),
+        pytest.param(DPA4, "fused", sheared(alloy(1)), 1, id="DPA-4, one"),
+        pytest.param(DPA4, "fused", with_an_empty_half(alloy()), 4, id="DPA-4, empty ranks"),
+        pytest.param(DPA4, "reference", alloy(), 2, id="DPA-4, reference"),
         pytest.param(DPA2, "reference", alloy(4), 4, id="reference, four", marks=pytest.mark.long),
     ],
 )

@@ -1,10 +1,15 @@
 """The ways in which the engines compute a DPA model: kernels, blocks, chunks and the GPU's list."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from dprun import DeepPot, _native
 from dprun.engines.dpa import program as dpa
-from support.cases import ATTENTION, DPA2, DPA3, cases
+from dprun.engines.plans import program as plans
+from dprun.engines.plans.compiler import executable
+from support.cases import ATTENTION, DPA2, DPA3, DPA4, cases
 from support.engines import engines_for
 from support.structures import alloy, evaluate
 from support.tolerances import assert_agree
@@ -13,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:an atom has:dprun.DprunWarning")
 
 CASES = cases("dpa", ".pt .pb", shared=False)
 for_each_model = pytest.mark.parametrize(
-    "path", [ATTENTION, DPA2, DPA3], ids=lambda path: path.parent.name
+    "path", [ATTENTION, DPA2, DPA3, DPA4], ids=lambda path: path.parent.name
 )
 
 
@@ -39,16 +44,20 @@ def record_results(monkeypatch, owner, method_name):
     return results
 
 
-@for_each_model
-def test_only_the_fused_engine_has_kernels_and_tables(path):
-    def homes_of_modules(pot):
-        return {type(module).__module__ for module in program_of(pot).module.modules()}
-
-    fused = DeepPot(path)
-    assert fused.engine == "fused"
-    assert any(home.startswith("dprun.engines") for home in homes_of_modules(fused))
-    reference = DeepPot(path, engine="reference")
-    assert all(home.startswith(("dprun.modules", "torch")) for home in homes_of_modules(reference))
+def test_the_cpu_needs_no_torch():
+    script = """if True:
+        import sys
+        sys.modules["torch"] = None
+        from dprun import DeepPot
+        for path in sys.argv[1:]:
+            pot = DeepPot(path)
+            pot.eval([[0, 0, 0], [2, 0, 0]], None, [0, 1])
+            print(pot.engine)
+    """
+    with_code = [case.path for case in cases("dpa", ".pth") if case.has_code][:1]
+    paths = [ATTENTION, DPA2, DPA3, DPA4, *with_code]
+    output = subprocess.check_output([sys.executable, "-c", script, *paths], text=True)
+    assert output.split() == ["fused"] * len(paths)
 
 
 @for_each_model
@@ -83,32 +92,40 @@ def test_the_kernels_of_each_instruction_set(case, monkeypatch):
     [(case, engine) for case in CASES for engine in engines_for(case.path, device="cuda")],
     ids=str,
 )
-def test_the_plain_modules_on_the_device_list(case, engine, emulated_gpu, monkeypatch):
-    # An emulated GPU has CPU tensors, for which the kernels would be swapped in.
-    monkeypatch.setattr(dpa, "use_kernels", lambda module: None)
+def test_the_plain_modules_on_the_device_list(case, engine, emulated_gpu):
     pot = DeepPot(case.path, engine=engine)
     assert (pot.engine, pot.device) == (engine, "cuda:0")
     case.check(pot, frames=("skewed", "cluster"))
 
 
 @for_each_model
-def test_blocks_threads_and_recomputing_change_nothing(path, monkeypatch):
+@pytest.mark.sanitized
+def test_threads_patches_and_recomputing_change_nothing(path, monkeypatch):
     atoms = crystal_with_holes()
-    want = evaluate(DeepPot(path), atoms)
+    want = evaluate(DeepPot(path, engine="fused"), atoms)
 
-    block_bytes = 20_000 if path == ATTENTION else 100_000
-    monkeypatch.setattr(dpa, "_CPU_BUDGET", dpa.Budget(block=block_bytes, graphs=3_000_000))
-    monkeypatch.setattr(dpa, "_PATCH_SIZE", 50)
-    pot = DeepPot(path, threads=3)
-    blocks_by_patch = record_results(monkeypatch, program_of(pot), "_blocks")
-    first = evaluate(pot, atoms)
+    monkeypatch.setattr(plans.PlanProgram, "patch_size", 50)
+    monkeypatch.setattr(plans, "_SMALL_PATCH_VALUES", 0)
+    monkeypatch.setattr(executable, "_RUN_BYTES", 0)
+    first = evaluate(DeepPot(path, engine="fused", threads=3), atoms)
     assert_agree(first, want, "rounding")
-    np.testing.assert_equal(evaluate(DeepPot(path, threads=3), atoms), first)
+    np.testing.assert_equal(evaluate(DeepPot(path, engine="fused", threads=3), atoms), first)
+
+
+@for_each_model
+def test_blocks_and_recomputing_on_a_gpu_change_nothing(path, emulated_gpu, monkeypatch):
+    atoms = crystal_with_holes()
+    want = evaluate(DeepPot(path, engine="reference", device="cpu"), atoms)
+
+    pot = DeepPot(path, engine="fused")
+    program = pot._evaluator.engine.on_list.program
+    atom_bytes = program._atom_bytes(20, 12)
+    monkeypatch.setattr(dpa, "_BLOCK_BYTES", 20 * atom_bytes)
+    monkeypatch.setattr(dpa, "_GRAPH_BYTES", 400 * atom_bytes)
+    blocks_by_patch = record_results(monkeypatch, program, "_blocks")
+    assert_agree(evaluate(pot, atoms), want, "rounding")
 
     blocks = blocks_by_patch[0]
-    assert {block.worker for block in blocks} == {0, 1, 2}
-    assert len(blocks) > 3  # So a worker has more than one.
-    if path == ATTENTION:  # It passes no messages, so it can go in patches and keeps no graphs.
-        assert len(blocks_by_patch) == 2
-    else:
+    assert len(blocks) > 1
+    if path != ATTENTION:  # It passes no messages, so it keeps no graphs.
         assert {block.keeps_graphs for block in blocks} == {True, False}

@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from dprun import DeepPot, _native
 from dprun._base.devices import CPU
 from dprun._base.options import resolve_options
 from dprun.description.networks import apply_network
 from dprun.engines import registry
-from dprun.engines.dpa import kernels
-from dprun.engines.native.records import pack
+from dprun.engines.plans.compiler import memory
+from dprun.engines.plans.compiler.executable import Executable, Job
+from dprun.engines.plans.compiler.graph import Plan, fixed
+from dprun.engines.plans.compiler.instructions import ONE
+from dprun.engines.plans.models.layers import Embedding
 from dprun.formats import ModelFile
 from support.cases import ATTENTION, DPA2, FIXTURES
 from support.requests import quantities, request_for
@@ -18,30 +20,36 @@ from support.structures import cluster
 from support.tolerances import assert_agree
 
 
-@pytest.mark.parametrize(
-    ("name", "has_tables"),
-    [("pt_attention", True), ("pt_dpa2", True), ("pt_dpa2_stripped", True), ("pt_dpa3", False)],
-)
-def test_which_models_have_tables(name, has_tables):
-    module = DeepPot(FIXTURES / name / "model.pt")._evaluator.engine.program.module
-    assert any(isinstance(x, kernels._EmbeddingTables) for x in module.modules()) == has_tables
+def looked_up(embedding, inputs):
+    """Return the values of the first table at some inputs, from a plan that does nothing else."""
+    dtype = inputs.dtype.name
+    plan = Plan()
+    x = plan.input(ONE, fixed(len(inputs)))
+    variants = plan.input(ONE, fixed(len(inputs)))
+    plan.begin(ONE)
+    result = embedding.of(x, variants)
+    matrices = {
+        x.stored(): inputs[None],
+        variants.stored(): np.zeros((1, len(inputs))),
+        result.stored(): np.zeros((len(inputs), result.columns.factor)),
+    }
+    given = {array: memory.padded(values[None], dtype) for array, values in matrices.items()}
+    job = Job(counts=np.zeros((1, 0), np.int32), given=given, n_senders=1, exchange=None)
+    Executable(plan, lambda: list(given), dtype=dtype, goes_back=False).run(job, threads=1)
+    return given[result.stored()][0, :, : result.columns.factor]
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize(
-    ("tables_class", "dtype", "bound"),
-    [(_native.Tables64, np.float64, 1e-10), (_native.Tables32, np.float32, 1e-6)],
-)
-def test_the_error_of_a_value_is_within_its_bound(tables_class, dtype, bound):
+@pytest.mark.parametrize(("dtype", "bound"), [("float64", 1e-10), ("float32", 1e-6)])
+def test_the_error_of_a_value_is_within_its_bound(dtype, bound):
     descriptor = ModelFile(DPA2).lift().descriptors[0].pairs
     (network,) = descriptor.functions
     others = descriptor.type_inputs[0, :1]
-    tables = tables_class(pack(channels=descriptor.channels, other_inputs=others, network=network))
+    embedding = Embedding((network,), np.zeros(1, int), others, dtype)
 
     sizes = np.geomspace(1e-3, 2000, 5000)  # The largest are beyond the tables.
     inputs = np.concatenate([-sizes, sizes]).astype(dtype)
-    values = np.empty((len(inputs), descriptor.channels), dtype)
-    tables.look_up(inputs, np.zeros(len(inputs), np.int64), values, np.empty_like(values))
+    values = looked_up(embedding, inputs)
 
     exact = apply_network(network, np.column_stack([inputs, others.repeat(len(inputs), axis=0)]))
     errors = np.abs(values - exact).max(axis=1) / np.abs(exact).max(axis=1).clip(min=1)

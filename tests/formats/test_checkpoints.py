@@ -8,6 +8,7 @@ import torch
 from dprun import DeepPot, DprunError, DprunWarning
 from support.cases import FIXTURES
 from support.lammps_runs import style
+from support.models import with_heads
 from support.structures import alloy, evaluate, only
 from support.tolerances import assert_agree
 
@@ -31,23 +32,6 @@ def save(tmp_path):
         return path
 
     return write
-
-
-def with_heads(state, **aliases):
-    """Return a multi-task checkpoint, with a head for each keyword and its list of aliases.
-
-    The heads share all weights, but each adds its own index to the energy of every atom.
-    """
-    single = dict(state["model"])
-    options = single.pop("_extra_state")["model_params"]
-    multiple = {}
-    for index, head in enumerate(aliases):
-        for name, tensor in single.items():
-            is_bias = name.endswith("out_bias")
-            multiple[name.replace("Default", head)] = tensor + index if is_bias else tensor
-    heads = {head: options | {"model_branch_alias": names} for head, names in aliases.items()}
-    multiple["_extra_state"] = {"model_params": {"model_dict": heads}}
-    return state | {"model": multiple}
 
 
 def test_heads_by_name_alias_and_other_case(state, save, lmp):
@@ -95,8 +79,7 @@ def test_no_code_is_run(state, save, tmp_path):
 @pytest.mark.parametrize(
     ("section_path", "change", "message"),
     [
-        ("", {"type": "SeZM"}, r"DPA-4.*\.pt2.*Freeze it with `dp --pt freeze`"),
-        ("descriptor", {"type": "dpa4"}, r"DPA-4.*\.pt2.*Freeze it with `dp --pt freeze`"),
+        ("descriptor", {"type": "dpa4"}, "another type than dpa4. Freeze it with `dp --pt freeze`"),
         ("", {"spin": {"use_spin": [True]}}, "spin lacks the option 'virtual_scale'"),
         ("", {"modifier": {"type": "dipole_charge"}}, r"long-range \(DPLR\) model"),
         ("fitting_net", {"type": "direct_force_ener"}, "type = 'direct_force_ener'"),

@@ -20,6 +20,7 @@ from ase.io import read
 from ase.mep import NEB
 from ase.optimize import BFGS, FIRE
 from dprun import DPCommittee
+from support.cases import DPA3
 from support.lammps_runs import Lammps
 from support.structures import EXAMPLE, ROOT, evaluate
 
@@ -286,5 +287,12 @@ def test_fine_tuning(tmp_path):
     output = run_python("python/fine_tune.py", tmp_path, "--backend", "aot_eager")
     for name in ("Energy", "Force"):
         assert number(f"{name} RMSE after:", output) < number(f"{name} RMSE before:", output) / 2
+    assert re.search("tuned.dp.*fused engine", output)
+    assert abs(number("Energy drift:", output)) < MOST_DRIFT
+
+
+def test_fine_tuning_a_dpa3_checkpoint(tmp_path):
+    output = run_python("python/fine_tune_dpa3.py", tmp_path, DPA3, "--rate", "1e-2")
+    assert number("Force RMSE after:", output) < 0.7 * number("Force RMSE before:", output)
     assert re.search("tuned.dp.*fused engine", output)
     assert abs(number("Energy drift:", output)) < MOST_DRIFT

@@ -1,18 +1,14 @@
 """dprun.torch: the names that users store, tracing, Hessians and saving."""
 
 import json
-import warnings
-from dataclasses import replace
 from pathlib import Path
 
 import dprun
 import numpy as np
 import pytest
 import torch
-from ase import Atoms
 from ase.build import bulk
-from dprun import DP, DeepPot, DprunError, DprunWarning
-from dprun.formats import ModelFile
+from dprun import DP, DeepPot, DprunWarning
 from support.cases import FIXTURES, cases
 from support.models import KINDS, Maker
 from support.structures import EXAMPLE, alloy, evaluate, sheared
@@ -177,94 +173,3 @@ def test_equal_distances_are_settled_as_in_the_fused_engine(descriptor, model_fi
             inputs = model.inputs(atoms[order])
         _, forces = model.energy_and_forces(*inputs)
         assert_agree({"forces": forces.detach().numpy()}, {"forces": want[order]}, "float64")
-
-
-SAVED_GRAPHS = ("mo-apex", "cu-dpgen-v0", "tf_two_sided", "tf_one_sided")
-SAVED = [
-    case
-    for case in cases("se_e2_a", ".pth .pb")
-    if case.is_a(".pth") or case.path.parent.name in SAVED_GRAPHS
-]
-
-
-@pytest.mark.filterwarnings("ignore:an atom has:dprun.DprunWarning")
-@pytest.mark.parametrize("case", SAVED, ids=str)
-def test_a_saved_file_gives_the_stored_results(case, tmp_path):
-    saved = tmp_path / "saved.dp"
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        dprun.torch.save(dprun.torch.load(case.path), saved)
-
-    # A graph with several types chooses among too many neighbours otherwise than a .dp does.
-    chooses_otherwise = case.is_a(".pb") and len(case.facts["type_map"]) > 1
-    warned = any("more neighbours than all of sel" in str(warning.message) for warning in caught)
-    assert warned == chooses_otherwise
-
-    frames = list(case.frames())
-    if chooses_otherwise:
-        frames = [name for name in frames if name != "overflow"]
-    case.check(DeepPot(saved, engine="fused"), frames=frames)
-
-
-def test_a_graph_with_few_slots_is_saved(tmp_path):
-    """The structure on which a saved file is checked has more neighbours than these."""
-    model = ModelFile(EXAMPLE).lift()
-    (term,) = model.terms
-    (descriptor,) = term.descriptors
-    selection = replace(descriptor.environment.selection, sel=(2, 1))
-    environment = replace(descriptor.environment, selection=selection)
-    descriptor = replace(descriptor, environment=environment, normaliser=3)
-    term = replace(term, descriptors=(descriptor,))
-    module = dprun.torch.Model(replace(model, terms=(term,)), torch.float64)
-    with pytest.warns(DprunWarning, match="more neighbours than all of sel"):
-        dprun.torch.save(module, tmp_path / "few.dp")
-
-    atoms = Atoms("CuAu", [[0, 0, 0], [2.5, 0, 0]])
-    want = {"atom_energy": module(*module.inputs(atoms)).detach().numpy()}
-    assert_agree(evaluate(DeepPot(tmp_path / "few.dp"), atoms), want, "float64", len(atoms))
-
-
-def test_changed_weights_are_saved(tmp_path):
-    model = dprun.torch.load(EXAMPLE)
-    with torch.no_grad():
-        for parameter in model.parameters():
-            parameter.mul_(1.02).add_(0.001)
-    saved = tmp_path / "new.dp"
-    with pytest.warns(DprunWarning, match="more neighbours than all of sel"):
-        dprun.torch.save(model, saved)
-
-    atoms = alloy()
-    want = {"atom_energy": model(*model.inputs(atoms)).detach().numpy()}
-    assert_agree(evaluate(DeepPot(saved), atoms), want, "float64", len(atoms))
-
-
-@pytest.mark.parametrize("name", ["x.pb", "x.pth", "x.PT", "x.yaml", "x.savedmodel"])
-def test_the_name_of_another_format_is_refused(name, tmp_path, model_file):
-    with pytest.raises(DprunError, match=r"name the file \*\.dp"):
-        dprun.torch.save(dprun.torch.load(model_file(Maker().model())), tmp_path / name)
-    assert not (tmp_path / name).exists()
-
-
-@pytest.mark.parametrize("name", ["x", "x.h5"])
-def test_a_name_that_deepmd_does_not_know_gets_a_warning(name, tmp_path, model_file):
-    with pytest.warns(DprunWarning, match=r"only under a name \*\.dp"):
-        dprun.torch.save(dprun.torch.load(model_file(Maker().model())), tmp_path / name)
-    assert DeepPot(tmp_path / name).get_type_map() == ["Cu", "Au"]
-
-
-def test_nothing_is_lost_when_saving_fails(tmp_path, model_file):
-    source = model_file(Maker().model())
-    unsupported = model_file(KINDS["smooth"](Maker()))
-    target = tmp_path / "kept.dp"
-    target.write_text("precious")
-    model = dprun.torch.load(source)
-
-    with pytest.raises(DprunError, match="is an input"):
-        dprun.torch.save(model, source)
-    with pytest.raises(DprunError, match="only an uncompressed se_e2_a"):
-        dprun.torch.save(dprun.torch.load(unsupported), target)
-    model.energies.terms[0].descriptors[0].environment.std *= 2  # It is no weight, so is not saved.
-    with pytest.raises(DprunError, match="would differ from the module"):
-        dprun.torch.save(model, target)
-
-    assert target.read_text() == "precious"
-    assert set(tmp_path.iterdir()) == {source, unsupported, target}

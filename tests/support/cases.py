@@ -20,6 +20,7 @@ SHARED = Path(os.environ.get("DPRUN_SHARED", ROOT.parent / "shared"))
 ATTENTION = FIXTURES / "tf_attention" / "model.pb"
 DPA2 = FIXTURES / "pt_dpa2" / "model.pt"
 DPA3 = FIXTURES / "pt_dpa3" / "model.pt"
+DPA4 = FIXTURES / "pt_dpa4" / "model.pt"
 # DeePMD-kit's per-atom virial for these depends on the origin, so only its sum is compared.
 MESSAGE_PASSING = ("dpa2", "dpa3", "dpa4")
 PARAMETERS = ("fparam", "aparam", "charge_spin")

@@ -227,6 +227,23 @@ KINDS = {
 }
 
 
+def with_heads(state, **aliases):
+    """Return a multi-task checkpoint, with a head for each keyword and its list of aliases.
+
+    The heads share all weights, but each adds its own index to the energy of every atom.
+    """
+    single = dict(state["model"])
+    options = single.pop("_extra_state")["model_params"]
+    multiple = {}
+    for index, head in enumerate(aliases):
+        for name, tensor in single.items():
+            is_bias = name.endswith("out_bias")
+            multiple[name.replace("Default", head)] = tensor + index if is_bias else tensor
+    heads = {head: options | {"model_branch_alias": names} for head, names in aliases.items()}
+    multiple["_extra_state"] = {"model_params": {"model_dict": heads}}
+    return state | {"model": multiple}
+
+
 def write(tree, path):
     """Write a `.dp` or a `.yaml` file, as the suffix says, and return its path."""
     if path.suffix == ".yaml":

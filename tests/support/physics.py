@@ -69,9 +69,12 @@ class Physics:
         assert_agree({"virial": virial}, {"virial": -slopes}, "differences", len(atoms))
 
     def test_rotation_and_mirror(self, dp):
+        """DPA-4 tells a structure from its mirror image, in DeePMD-kit too, so it only turns."""
         atoms = small_crystal()
         before = evaluate(dp.dp, atoms)
-        turn = -Rotation.from_rotvec([0.3, -1.1, 0.7]).as_matrix()
+        turn = Rotation.from_rotvec([0.3, -1.1, 0.7]).as_matrix()
+        if dp.dp._evaluator.source.lifted.descriptors[0].name != "dpa4":
+            turn = -turn
         atoms.set_cell(atoms.cell @ turn, scale_atoms=True)
         want = {
             "energy": before["energy"],

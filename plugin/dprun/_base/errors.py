@@ -81,3 +81,7 @@ def import_extra(name: str, purpose: str, extra: str | None = None) -> ModuleTyp
 
 class CannotWriteError(DprunError):
     """A model has something that the `.dp` format cannot express. The message says what."""
+
+
+class ForeignCodeError(DprunError):
+    """A file's machine code is for another machine, or for another release of torch."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from .errors import DprunError, InputError, import_extra
+from .errors import DprunError, InputError
 
 
 class Published(NamedTuple):
@@ -129,7 +129,9 @@ def _name_like(word: str, likeness: float) -> str | None:
 
 
 def _hub() -> ModuleType:
-    return import_extra("huggingface_hub", "a model by name", "torch")
+    import huggingface_hub  # This is slow to import.
+
+    return huggingface_hub
 
 
 def _sha256(path: Path) -> str:

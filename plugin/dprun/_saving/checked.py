@@ -50,7 +50,9 @@ def save_checked(
             write_dp(with_only(model, types), draft)
             read_back = ModelFile(draft).lift()
         except (CannotWriteError, CannotLiftError) as error:
-            raise DprunError(f"a .dp file cannot express {source or 'the model'}: {error}") from None
+            raise DprunError(
+                f"a .dp file cannot express {source or 'the model'}: {error}"
+            ) from None
         judge = open_judge(in_dp_rules)
         if how := difference(engine_without_torch(read_back), judge, read_back, np.array(types)):
             raise DprunError(f"{path} is not written, since it would differ from the model {how}")

@@ -17,7 +17,12 @@ class _Command(StructureCommand):
 @click.argument("model", type=MODEL)
 @click.argument("output", type=OUTPUT)
 @click.option("--head", "--model-branch", help="The head of a multi-task model.")
-@click.option("--elements", multiple=True, callback=split_names, help="The elements to keep, in this order, such as O,H.")
+@click.option(
+    "--elements",
+    multiple=True,
+    callback=split_names,
+    help="The elements to keep, in this order, such as O,H.",
+)
 def convert(model: Path, output: Path, head: str | None, elements: list[str]) -> None:
     """Write MODEL as a .dp file, which dprun and DeePMD-kit both read.
 

@@ -123,7 +123,7 @@ def doctor(lmp: Path | None, as_json: bool) -> None:
         "instruction_set": _library(),
         "lammps": _lammps(lmp),
         "libpython": _libpython(),
-        "torch": _package("torch", "DPA models and dprun.torch"),
+        "torch": _package("torch", "dprun.torch, and DPA models on a GPU"),
         "tensorflow": _package("tensorflow", "SavedModel folders"),
         **_engines(),
     }

@@ -116,7 +116,7 @@ class GateOrigin:
     """A net that gives the values of a gate from the embeddings of one or two types."""
 
     network: Network
-    """It takes the neighbour's embedding and then perhaps the centre's, or those of two neighbours."""
+    """It takes a neighbour's embedding, and then perhaps the centre's or another neighbour's."""
     embedding: Array
     """The embedding of each type, [types, width]."""
 
@@ -130,7 +130,7 @@ class Gate:
     fade: Fade
     """How the values die away towards the cutoff."""
     origin: GateOrigin | None = None
-    """What the values were computed from, if that is known. Training may have changed them since."""
+    """What the values were computed from, if that is known. Training may have changed them."""
 
 
 @dataclass(frozen=True, eq=False)

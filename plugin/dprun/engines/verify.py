@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.arrays import Array
 from .._base.devices import CPU
-from .._base.errors import DprunError, DprunWarning, InputError
+from .._base.errors import DprunError, DprunWarning, ForeignCodeError, InputError
 from .._base.options import Options
 from .._base.text import plain
 from ..description.checks import require
@@ -26,26 +26,29 @@ from .registry import Source
 def check_lifting(source: Source, *, may_run_code: bool) -> str | None:
     """Compare a lifted model with its file's own graph or code. Return how they differ, if they do.
 
-    Graphs are built in many ways, and the code of DPA has changed between releases. Other files
-    are not compared, and nor is a model whose lifted form cannot run here.
+    Graphs are built in many ways, the code of DPA has changed between releases, and compiled
+    weights are known only by their order. Other files are not compared, and nor is code that cannot
+    run here.
     """
     from ..formats.tensorflow.interpreter import CannotInterpretError
 
     file = source.file
     if file.format is Format.GRAPH:
         what = "graph"
-    elif may_run_code and not source.lifted.is_local and file.has_code:
+    elif may_run_code and not source.lifted.is_local and (file.has_code or file.has_bare_weights):
         what = "code"
     else:
         return None
-    if registry.why_not(source, "fused", "cpu"):
+    if registry.why_not(source, "exported", "cpu"):
         return None
 
-    lifted = plainest_engine(source)
     try:
         own = _open_on_cpu("exported", source, precision="model")
+        lifted = engine_without_torch(source.lifted)
         with file.reading():
             how = _difference_in_inputs(lifted, own) or difference(lifted, own, source.lifted)
+    except ForeignCodeError:
+        return None
     except CannotInterpretError as error:
         message = f"the lifted model cannot be checked against its graph: {error}"
         warnings.warn(plain(message), DprunWarning, stacklevel=3)

@@ -96,6 +96,14 @@ class ModelFile:
         with self.reading(), Archive(self.path) as archive:
             return any("/code/" in name for name in archive.namelist())
 
+    @property
+    def has_bare_weights(self) -> bool:
+        """Whether it is a `.pt2` that has its weights only inside its machine code."""
+        from .pytorch.torch_export import read_extra
+
+        with self.reading():
+            return self.format is Format.AOT and not read_extra(self.path, "model.json")
+
     def lift(self) -> Description:
         """Read the file into a description.
 

@@ -41,7 +41,7 @@ class Dpa3State(NamedTuple):
 
 
 class Join(nn.Module):
-    """A layer whose sums have two further terms: one for each row, and a message for each column."""
+    """A layer whose sums have two further terms: one for each row, and a message per column."""
 
     def __init__(self, layer: Layer, keep: float) -> None:
         super().__init__()

@@ -243,7 +243,8 @@ class Zbl(nn.Module):
         r = torch.where(present[..., None], nearest.vectors, 1.0).double().norm(dim=-1)
         pairs = (types[:, None], nearest.types.clamp(min=0))
         energies: Tensor = zbl.repulsion(torch, r, self.strengths[pairs], self.screenings[pairs])
-        return (energies * present).sum(1)
+        totals: Tensor = (energies * present).sum(1)
+        return totals
 
 
 class AtomEnergies(nn.Module):

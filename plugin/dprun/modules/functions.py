@@ -43,13 +43,17 @@ class Layer(nn.Module):
 
     is_gated = False  # A module that an earlier release pickled has no such attribute of its own.
 
-    def __init__(self, layer: described.Layer, dtype: torch.dtype, *, trains_bias: bool = True) -> None:
+    def __init__(
+        self, layer: described.Layer, dtype: torch.dtype, *, trains_bias: bool = True
+    ) -> None:
         super().__init__()
         self.weight = parameter(layer.weight, dtype)
         if trains_bias:
             self.bias = parameter(layer.bias, dtype)
         else:
-            self.register_buffer("bias", torch.tensor(np.asarray(layer.bias, order="C"), dtype=dtype))
+            self.register_buffer(
+                "bias", torch.tensor(np.asarray(layer.bias, order="C"), dtype=dtype)
+            )
         self.timestep = optional(parameter, layer.timestep, dtype)
         self.activation = layer.activation
         self.skip = layer.skip

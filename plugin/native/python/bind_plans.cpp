@@ -64,9 +64,10 @@ template <class T>
 Instruction<T> instruction_of(py::handle source) {
   Instruction<T> instruction = {};
   instruction.operation = enumerator<Operation>(
-      source.attr("operation"),
-      {"sum", "product", "function", "softmax", "transpose", "copy", "gather", "scatter", "look_up"});
-  for (py::handle result : source.attr("results")) instruction.operands.push_back(operand_of(result));
+      source.attr("operation"), {"sum", "product", "function", "softmax", "transpose", "copy",
+                                 "gather", "scatter", "look_up"});
+  for (py::handle result : source.attr("results"))
+    instruction.operands.push_back(operand_of(result));
   instruction.n_results = int(instruction.operands.size());
   for (py::handle input : source.attr("inputs")) instruction.operands.push_back(operand_of(input));
   instruction.adds = source.attr("adds").cast<bool>();
@@ -98,7 +99,8 @@ std::vector<Slab<T>> slabs_of(const py::tuple& arrays) {
     if (!Exact::check_(item)) throw py::type_error("an array has the wrong type or order");
     auto array = py::reinterpret_borrow<Exact>(item);
     if (array.ndim() != 3) throw py::value_error("an array has the wrong shape");
-    slabs.push_back({array.mutable_data(), array.shape(0), int(array.shape(1)), int(array.shape(2))});
+    slabs.push_back(
+        {array.mutable_data(), array.shape(0), int(array.shape(1)), int(array.shape(2))});
   }
   return slabs;
 }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..._base.arrays import Array
 
 EPSILON = 1e-7
-"""What is added to the mean square in a norm of scalars, and to the weight of attending to nothing."""
+"""What is added to the mean square in a norm of scalars, and to an attention's null weight."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,7 +44,7 @@ class EdgeLayer:
     and imaginary parts of complex numbers, and so are the two halves of the outputs.
     """
     gate: Array | None
-    """What gives the logits of a gate for each degree above 0, [width, foci, (degrees - 1) * width].
+    """What gives a gate's logits for each degree above 0, [width, foci, (degrees - 1) * width].
 
     It takes the new scalars, which themselves go through the activation. The last layer is linear,
     and has none.

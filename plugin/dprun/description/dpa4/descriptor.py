@@ -61,7 +61,7 @@ class Bridge:
         return self.inner + (self.outer - self.inner) * rise + beyond
 
     def openness(self, xp: Any, seen_distance: Tensor) -> Tensor:
-        """Return a factor from 0 to 1. Its product over an atom's edges weighs all that it sends."""
+        """Return a factor from 0 to 1. Its product over an atom's edges weighs its messages."""
         t = self._progress(xp, seen_distance)
         return t * t * t * t * (35 + t * (-84 + t * (70 - 20 * t)))
 

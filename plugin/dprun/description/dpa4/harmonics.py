@@ -141,7 +141,7 @@ def grid(top_degree: int, top_frame: int) -> Grid:
     """Return the grid for features up to a degree."""
     points, weights = sphere_rule(3 * top_degree)
     x, y, z = points.T
-    axes = np.moveaxis(np.array(edge_axes(np, x, y, z, np.where(z >= 0, 1.0, -1.0))), -1, 0)
+    axes: Array = np.moveaxis(np.array(edge_axes(np, x, y, z, np.where(z >= 0, 1.0, -1.0))), -1, 0)
     n_turns = 3 * top_frame + 1
     turns = [
         [[np.cos(angle), 0, -np.sin(angle)], [0, 1, 0], [np.sin(angle), 0, np.cos(angle)]]

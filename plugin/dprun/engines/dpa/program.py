@@ -11,7 +11,8 @@ from torch import Tensor
 
 from ...description.model import Description
 from ...neighbours.nearest import Nearest
-from ..programs.lifted import EdgeSums, LiftedProgram, largest_tensor, most_neighbours
+from ..programs.edge_sums import EdgeSums
+from ..programs.lifted import LiftedProgram, largest_tensor, most_neighbours
 from ..programs.patch import Patch
 from .blocks import Block
 from .sweep import Sweep

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from ...modules.messages import MessagePassing, State, Step
-from ..programs.lifted import EdgeSums, LiftedProgram, charge_spin_of, seeded_sum
+from ..programs.edge_sums import EdgeSums
+from ..programs.lifted import LiftedProgram, charge_spin_of, seeded_sum
 from ..programs.patch import Patch
 from .blocks import Block, Call
 from .delivery import Delivery

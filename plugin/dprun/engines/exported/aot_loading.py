@@ -12,7 +12,7 @@ from typing import IO
 import torch
 from torch import Tensor
 
-from ..._base.errors import DprunError
+from ..._base.errors import ForeignCodeError
 from ...formats.archive import Archive
 from .torch_ops import EXPORT_NAMESPACE
 
@@ -37,7 +37,7 @@ def load_machine_code(path: Path, device: torch.device, inner: IO[bytes] | None 
         try:
             runner: Runner = aoti_load_package(str(copy), device_index=index)
         except RuntimeError as error:
-            raise DprunError(
+            raise ForeignCodeError(
                 f"its machine code does not load with torch {torch.__version__} on this system "
                 f"({str(error).splitlines()[0]}). Install the torch that froze it"
             ) from error
@@ -63,7 +63,7 @@ def _require_fitting_machine(archive: Archive, device: torch.device) -> None:
     if device.type == "cpu":
         missing += _missing_instruction_sets(built_for.get("AOTI_CPU_ISA", ""))
     if missing:
-        raise DprunError(
+        raise ForeignCodeError(
             f"its machine code needs {' and '.join(missing)}, but this is {device.type} on "
             f"{machine}. Run it there, or freeze the model again on this machine"
         )

@@ -22,11 +22,11 @@ class Outcome(NamedTuple):
     outputs: list[Array]
     """Each is [atoms, width]."""
     gradient: Array
-    """The gradient of their seeded sum by the vectors of the patch's list. With no seeds it is 0."""
+    """The gradient of their seeded sum by the vectors of the patch's list; 0 with no seeds."""
 
 
 class CompiledPlan:
-    """Evaluates the rows that `outputs_of` adds to a builder, and with `goes_back` their gradient."""
+    """Evaluates the rows that `outputs_of` gives, and with `goes_back` their gradient."""
 
     def __init__(
         self, builder: Builder, outputs_of: Callable[[Builder], list[Value]], *, goes_back: bool

@@ -125,7 +125,9 @@ class PlanProgram(Program):
         of_table = of_table + table.offsets[centre_types(patch), None]
         of_networks = self._networks(patch, seed * (1 - share), sums)
         if not patch.values_only:
-            self._evaluate(self._table, patch, [seed * (of_table - of_networks), seed * share], sums)
+            self._evaluate(
+                self._table, patch, [seed * (of_table - of_networks), seed * share], sums
+            )
             if table.shares_virial and patch.per_atom:
                 gradient = self._table.run(patch, [0 * seed, seed * share], self._threads).gradient
                 sums.move_virial_to_centres(patch.nearest, gradient / 2)
@@ -136,5 +138,7 @@ def _scales_and_offsets(term: Term) -> tuple[Array, Array]:
     """Return what turns the plan's output for a term into the term's own, each [types, width]."""
     if term.readout is not None:
         return term.readout.scales, term.readout.offsets
-    scales, offsets = np.array([[[fitting.scale], [fitting.offset]] for fitting in term.fittings]).swapaxes(0, 1)
+    scales, offsets = np.array(
+        [[[fitting.scale], [fitting.offset]] for fitting in term.fittings]
+    ).swapaxes(0, 1)
     return scales, offsets

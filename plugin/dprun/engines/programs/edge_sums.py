@@ -14,11 +14,13 @@ class EdgeSums:
     """
 
     def __init__(self, patch: Patch, splits_virial: bool) -> None:
-        """With `splits_virial`, an edge's virial goes half to each atom, and not to the neighbour."""
+        """An edge's virial goes to its neighbour, or with `splits_virial` half to each atom."""
         self._space = patch.space
         self._splits_virial = splits_virial
         self.forces: Tensor = patch.space.full((len(patch.types), 3), 0)
-        self.virials: Tensor = patch.space.full((len(patch.types), 9), 0) if patch.per_atom else None
+        self.virials: Tensor = (
+            patch.space.full((len(patch.types), 9), 0) if patch.per_atom else None
+        )
 
     def add(self, centres: Tensor, nearest: Nearest, gradient: Tensor) -> None:
         """Add the gradient by the vectors of some centres, which is zero in an empty column."""

@@ -13,8 +13,8 @@ from torch import Tensor
 from ...description.model import Description
 from ...modules.messages import MessagePassing, Messages, Step
 from ...neighbours.nearest import Nearest
+from ..programs.edge_sums import EdgeSums
 from ..programs.lifted import (
-    EdgeSums,
     LiftedProgram,
     charge_spin_of,
     largest_tensor,

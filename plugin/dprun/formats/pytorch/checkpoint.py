@@ -13,11 +13,10 @@ from ..trees import Tree, check_tree
 from .dpa4 import dpa4_tree, is_dpa4_model, under
 from .module_trees import (
     TRAINING_OPTIONS,
-    fitting_tree,
     descriptor_tree,
+    fitting_tree,
     list_items,
     nest_arrays,
-    networks_tree,
 )
 from .pt_expt import is_from_pt_expt, require_slots, with_pytorch_names
 from .releases import as_its_release_has_it

@@ -1,9 +1,9 @@
 """Reads the weights of DPA-4 out of a `.pt2` that `dp --pt freeze` has compiled for a CPU.
 
-Such a file has no serialised model. Its weights have lost their names, and lie in its library in the
-order in which the model first uses them. Its C++ source lists their shapes. The compiler writes the
-shortest vectors into that source as numbers, and of those only two can be found again. Nothing in
-the file is run.
+Such a file has no serialised model. Its weights have lost their names, and lie in its library in
+the order in which the model first uses them. Its C++ source lists their shapes. The compiler writes
+the shortest vectors into that source as numbers, and of those only two can be found again. Nothing
+in the file is run.
 """
 
 import io
@@ -155,7 +155,7 @@ def _named_parameters(
         return array
 
     no_pairs = np.zeros((options.n_types, options.n_types), bool)
-    build_descriptor(options, take, hidden=no_pairs, splits_virial=True)
+    build_descriptor(options, take, hidden=no_pairs, is_of_pytorch=True)
 
     # Each hidden layer of the fitting net has a matrix and a bias, and the last only a matrix.
     parts = [

@@ -35,7 +35,7 @@ def under(arrays: Tree, prefix: str) -> Tree:
 
 
 def with_short_bridging(options: Tree) -> Tree:
-    """Return a training input that has a sum with the ZBL potential as one with `bridging_method`."""
+    """Turn a training input's sum with the ZBL potential into the option `bridging_method`."""
     if "models" not in options:
         return options
     parts = sorted(options["models"], key=lambda part: part.get("type") == ZBL_TYPE)
@@ -49,7 +49,8 @@ def with_short_bridging(options: Tree) -> Tree:
         "bridging_r_outer": potential.get("r_outer", 0.8),
     }
     outer = {name: value for name, value in options.items() if name not in ("models", "weights")}
-    return learned | outer | bridging
+    joined: Tree = learned | outer | bridging
+    return joined
 
 
 def descriptor_config(options: Tree) -> Tree:

@@ -91,7 +91,8 @@ def _across_degrees(features: Tensor, matrices: Tensor) -> Tensor:
     """Multiply the channels of all degrees of a focus by its matrix, which gives some degrees."""
     width = features.shape[-1]
     products = by_focus(features.transpose(2, 3).flatten(3), matrices)
-    return products.unflatten(3, (-1, width)).transpose(2, 3)
+    by_degree: Tensor = products.unflatten(3, (-1, width)).transpose(2, 3)
+    return by_degree
 
 
 class Competition(nn.Module):

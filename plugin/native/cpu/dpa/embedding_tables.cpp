@@ -22,8 +22,9 @@ EmbeddingTables<T>::EmbeddingTables(Handover& handover, InstructionSet isa)
       count_(handover["other_inputs"].length(0, 2)),
       n_other_inputs_(handover["other_inputs"].length(1, 2)),
       other_inputs_(handover["other_inputs"].numbers({count_, n_other_inputs_})) {
-  embeddings_ = make_embeddings(read_functions(handover["functions"], 1 + n_other_inputs_, channels_),
-                                channels_, network_loader(isa.kernels<double>()));
+  embeddings_ =
+      make_embeddings(read_functions(handover["functions"], 1 + n_other_inputs_, channels_),
+                      channels_, network_loader(isa.kernels<double>()));
   for (double function : handover["which"].numbers({count_})) {
     embedding_of_.push_back(embeddings_.at(size_t(function)).get());
   }

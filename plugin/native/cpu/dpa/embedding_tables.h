@@ -40,8 +40,7 @@ class EmbeddingTables {
   const double* other_inputs_of(size_t table) const {
     return other_inputs_.data() + table * n_other_inputs_;
   }
-  void evaluate_exactly(const Lookups<T>& lookups, int table,
-                        const std::vector<int>& points) const;
+  void evaluate_exactly(const Lookups<T>& lookups, int table, const std::vector<int>& points) const;
 
   const Kernels<T>& kernels_;
   int channels_;

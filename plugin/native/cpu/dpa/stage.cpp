@@ -131,13 +131,15 @@ class Stage<T>::Call {
     const Slab<T>& slab = slab_of(place);
     if (place.kind == PlaceKind::of_edge) rows *= sizes_[stage_.unit_];
     if (place.rows.symbol == kSymbolOfAtoms) rows = place.rows.factor;
-    const bool is_shared = place.kind == PlaceKind::constant || place.kind == PlaceKind::whole_array;
+    const bool is_shared =
+        place.kind == PlaceKind::constant || place.kind == PlaceKind::whole_array;
     require(is_shared || work_.end_atom <= slab.n_atoms, "an array has too few atoms");
     require(rows <= slab.rows && columns <= slab.stride, "an array is too small");
     require(slab.stride % kLine == 0, "an array is not padded");
   }
 
-  // The matrices of each unit in turn come from memory, which is slow unless they are asked for early.
+  // The matrices of each unit in turn come from memory, which is slow unless they are asked for
+  // early.
   void note_stream(const Place& place) {
     const PlaceKind own = stage_.unit_ < kFixedSymbols ? PlaceKind::of_atom : PlaceKind::of_edge;
     const auto is_the_same = [&](const Place* other) { return other->number == place.number; };
@@ -155,7 +157,8 @@ class Stage<T>::Call {
       if (next_atom == work_.end_atom) break;
       const Slab<T>& slab = work_.arrays[place->number];
       const ptrdiff_t rows = size_of(place->rows, sizes_);
-      const T* first = slab.data + (ptrdiff_t(next_atom) * slab.rows + next_edge * rows) * slab.stride;
+      const T* first =
+          slab.data + (ptrdiff_t(next_atom) * slab.rows + next_edge * rows) * slab.stride;
       const size_t count = rows * slab.stride / kLine;
       const void** lines = with_room(lines_, n_lines + count) + n_lines;
       for (size_t line = 0; line < count; ++line) lines[line] = first + line * kLine;
@@ -215,8 +218,8 @@ class Stage<T>::Call {
         return kernels.sum(sum, result, instruction.adds);
       }
       case Operation::product:
-        return kernels.product({inputs[0], inputs[1], n_inputs - 2, inputs + 2, &lookahead_}, result,
-                               instruction.adds);
+        return kernels.product({inputs[0], inputs[1], n_inputs - 2, inputs + 2, &lookahead_},
+                               result, instruction.adds);
       case Operation::function:
         return kernels.function(instruction.function, inputs[0], result,
                                 instruction.n_results > 1 ? results + 1 : nullptr);
@@ -239,7 +242,8 @@ class Stage<T>::Call {
         }
         return;
       case Operation::look_up:
-        return instruction.tables->evaluate({inputs[0], inputs[1], results[0], results[1]}, readers_[&instruction]);
+        return instruction.tables->evaluate({inputs[0], inputs[1], results[0], results[1]},
+                                            readers_[&instruction]);
     }
   }
 

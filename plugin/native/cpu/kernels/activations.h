@@ -76,7 +76,8 @@ DPRUN_INLINE Vec<T> log_one_plus(Vec<T> x) {
 // Returns 1 / (1 + exp(-x)) and its slope.
 template <class T>
 DPRUN_INLINE Activated<T> sigmoid(Vec<T> x) {
-  const Vec<T> odds = exponential<T>(-at_most<T>(at_least<T>(x, kLowestExponent<T>), -kLowestExponent<T>));
+  const Vec<T> odds =
+      exponential<T>(-at_most<T>(at_least<T>(x, kLowestExponent<T>), -kLowestExponent<T>));
   const Vec<T> value = T(1) / (odds + T(1));
   return {value, odds * value * value};
 }

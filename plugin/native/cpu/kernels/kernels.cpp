@@ -19,7 +19,8 @@ namespace {
 // These are in the order of the fields.
 template <class T>
 constexpr MatrixKernels<T> kMatrixKernels = {
-    sum_matrices<T>, multiply_matrices<T>, apply_function<T>, softmax<T>, transpose_matrix<T>, move_row<T>, piece_row<T>,
+    sum_matrices<T>,     multiply_matrices<T>, apply_function<T>, softmax<T>,
+    transpose_matrix<T>, move_row<T>,          piece_row<T>,
 };
 
 template <class T>

@@ -101,7 +101,9 @@ class Executable:
             step = _Step(
                 kernels=native_stage(stage.unit.symbol, code.instructions, own_constants),
                 arrays=code.arrays,
-                zeroed=[array for array in code.arrays if array.starts_at_zero and array not in seen],
+                zeroed=[
+                    array for array in code.arrays if array.starts_at_zero and array not in seen
+                ],
                 received=[array for array in messages if array in gathered - received],
                 returned=[array for array in messages if array in scattered],
             )
@@ -115,7 +117,9 @@ class Executable:
     def run(self, job: Job, threads: int) -> None:
         """Run all stages. With the same number of threads, the same job gives the same bits."""
         n_atoms = len(job.counts)
-        shares = list(pairwise(np.linspace(0, n_atoms, min(threads, n_atoms) + 1, dtype=int).tolist()))
+        shares = list(
+            pairwise(np.linspace(0, n_atoms, min(threads, n_atoms) + 1, dtype=int).tolist())
+        )
         with ThreadPoolExecutor(max(len(shares) - 1, 1)) as pool:
 
             def in_parallel(work: Callable[[int, int, int], None]) -> None:

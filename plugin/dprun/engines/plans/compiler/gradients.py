@@ -13,7 +13,9 @@ _COSTLY_DEPTH = 48
 def gradient_of(array: Array) -> Array:
     """Return the array for the gradient by an array. It exists once something gives it values."""
     if array.gradient is None:
-        array.gradient = Array(array.rows, array.columns, array.repeats, is_message=array.is_message)
+        array.gradient = Array(
+            array.rows, array.columns, array.repeats, is_message=array.is_message
+        )
     return array.gradient
 
 
@@ -100,8 +102,8 @@ class _WayBack:
             case "part":
                 self._add(first, gradient, corner=value.details)
             case "assembly":
-                for corner, piece in zip(value.details, value.inputs, strict=True):
-                    self._add(piece, gradient.part(*corner, *piece.shape))
+                for (row, column), piece in zip(value.details, value.inputs, strict=True):
+                    self._add(piece, gradient.part(row, column, *piece.shape))
             case "gather":
                 messages = gradient_of(first.details[0])
                 inputs = (gradient.packed(), self._recalled(value.inputs[1]))

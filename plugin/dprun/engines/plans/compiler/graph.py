@@ -203,7 +203,7 @@ class Value:
         return value._packed
 
     @property
-    def T(self) -> "Value":  # noqa: N802 (as in numpy)
+    def T(self) -> "Value":
         value = self.here()
         if value.kind in ("flip", "transpose"):
             return value.inputs[0]

@@ -55,7 +55,7 @@ class SumDetails(NamedTuple):
 
 
 class Function(NamedTuple):
-    """An activation with its parameter, or exp, log, sin, reciprocal, rsqrt, or clip with bounds."""
+    """An activation with its parameter, or exp, log, sin, reciprocal, rsqrt, or `clip`."""
 
     name: str
     first: float = 0.0

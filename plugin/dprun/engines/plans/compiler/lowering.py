@@ -58,7 +58,8 @@ class _Lowering:
         return [
             index
             for index in tiles
-            if _has_whole_vectors(value, index) and (is_final or self._uses[value.inputs[index]] == 1)
+            if _has_whole_vectors(value, index)
+            and (is_final or self._uses[value.inputs[index]] == 1)
         ]
 
     def _operand(self, value: Value) -> Operand:
@@ -80,7 +81,10 @@ class _Lowering:
             kind, number = "constant", len(self.constants)
             self.constants.append(value.details)
         elif value.kind in ("read", "write", "scatter"):
-            kind, number = value.details[1], self.arrays.setdefault(value.details[0], len(self.arrays))
+            kind, number = (
+                value.details[1],
+                self.arrays.setdefault(value.details[0], len(self.arrays)),
+            )
         else:
             kind, number = "scratch", len(self._operands)
         return Operand(Place(kind, number, *value.shape), *value.shape)
@@ -146,7 +150,7 @@ def _has_whole_vectors(assembly: Value, index: int) -> bool:
 
 
 def _tiles(assembly: Value) -> list[int]:
-    """Return some pieces that cover an assembly without overlap, or none if it finds no such set."""
+    """Return some pieces that cover an assembly without overlap, or none if it finds none."""
     rectangles = {}
     for index, (corner, piece) in enumerate(zip(assembly.details, assembly.inputs, strict=True)):
         spans = list(map(_span, corner, piece.shape, assembly.shape))
@@ -200,5 +204,7 @@ def _with_shared_slots(instructions: list[Instruction]) -> list[Instruction]:
         inputs = tuple(map(in_its_slot, instruction.inputs))
         shared.append(instruction._replace(results=results, inputs=inputs))
         used = dict.fromkeys(each.place for each in (*instruction.results, *instruction.inputs))
-        free_slots += [places.pop(place).number for place in used if last_uses.get(place) == position]
+        free_slots += [
+            places.pop(place).number for place in used if last_uses.get(place) == position
+        ]
     return shared

@@ -1,5 +1,5 @@
 """The plan of each kind of descriptor, and of a whole model.
 
-These follow `dprun.modules`, which has the plain mathematics and is their judge. They differ in what
-they multiply out beforehand, and have no empty columns: a matrix has just the edges of its atom.
+These follow `dprun.modules`, which has the plain mathematics and is their judge. They differ in
+what they multiply out beforehand, and in that a matrix has just the edges of its atom.
 """

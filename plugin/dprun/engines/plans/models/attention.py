@@ -85,7 +85,8 @@ class _Attention:
 
 def _of_columns(layer: Layer, x: Value) -> Value:
     """Apply a linear layer to each column."""
-    return layer.weight.T @ x + layer.bias[:, None]
+    sums: Value = layer.weight.T @ x + layer.bias[:, None]
+    return sums
 
 
 def _narrowed(layer: AttentionLayer) -> AttentionLayer:

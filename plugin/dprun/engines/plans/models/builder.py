@@ -30,7 +30,7 @@ class Edges:
         return counts
 
     def add_to_columns(self, sums: Array, values: Array) -> None:
-        """Add values [atoms, edges or more, 3] to the columns of the patch's list that they are of."""
+        """Add values [atoms, edges or more, 3] to their columns in the patch's list."""
         is_edge = self.columns >= 0
         width = is_edge.shape[1]
         if ((self.columns == np.arange(width)) == is_edge).all():

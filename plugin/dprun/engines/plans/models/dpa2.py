@@ -1,4 +1,4 @@
-"""DPA-2. Features have a row for each edge, and in a matrix over pairs of edges each key is a row."""
+"""DPA-2. Features have a row for each edge, and a matrix over pairs of edges one for each key."""
 
 import math
 from typing import NamedTuple

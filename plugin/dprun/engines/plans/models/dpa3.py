@@ -46,7 +46,8 @@ def _of_centre(link: Link, nodes: Value) -> Value:
     """Return what an atom adds to the sums of a link, with all the biases."""
     layers = [link.own, link.centre, link.far, link.near]
     bias = np.sum([layer.bias for layer in layers if layer is not None], axis=0)
-    return nodes[:, : link.centre.inputs] @ link.centre.weight + bias
+    sums: Value = nodes[:, : link.centre.inputs] @ link.centre.weight + bias
+    return sums
 
 
 class _Flow:
@@ -107,7 +108,9 @@ class _Flow:
     def _of_edges(self, link: Link, edges: Value) -> Value:
         """Return a link's activations for each edge."""
         far = ops.gather(self._fars[link], self._senders.T)
-        return ops.activate(link.own.activation, edges @ link.own.weight + far + self._centres[link])
+        return ops.activate(
+            link.own.activation, edges @ link.own.weight + far + self._centres[link]
+        )
 
     def _sums(self, layer: FlowLayer, nodes: Value, edges: Value) -> tuple[Value, Value]:
         """Return an atom's symmetrised sums, and the weighted sum of its edges' activations."""
@@ -130,7 +133,11 @@ class _Flow:
             weight = link.own.weight
             near = terms[link].near.own_row()
             if angles is None:  # Those are linear in one number, so no matrix product is needed.
-                sums = cosines * (start.weight @ weight) + terms[link].far + (near + start.bias @ weight)
+                sums = (
+                    cosines * (start.weight @ weight)
+                    + terms[link].far
+                    + (near + start.bias @ weight)
+                )
             else:
                 sums = angles @ weight + terms[link].far + near
             return ops.activate(link.own.activation, sums)

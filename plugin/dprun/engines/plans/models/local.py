@@ -22,7 +22,7 @@ from ..compiler.instructions import ONE
 from .builder import Builder, Edges, Neighbourhood, centre_types
 from .layers import Embedding, lengths, switch
 
-# The exponential switch is exp(-exp(_STEEPNESS * (r / rcut_smth - 1))), and 0 from this exponent on.
+# The exponential switch is exp(-exp(_STEEPNESS * (r / rcut_smth - 1))), and 0 past this exponent.
 _STEEPNESS = 20
 _LARGEST_EXPONENT = 10
 
@@ -49,7 +49,9 @@ class Rows:
         directions: The other three, [3, edges].
     """
 
-    def __init__(self, builder: Builder, environment: Environment, idle: Array | None = None) -> None:
+    def __init__(
+        self, builder: Builder, environment: Environment, idle: Array | None = None
+    ) -> None:
         """`idle` is True for further pairs that add nothing."""
         self.environment = environment
         muted = environment.muted if idle is None else environment.muted | idle
@@ -82,7 +84,8 @@ class Rows:
 
         def logits(edges: Edges) -> Array:
             with np.errstate(divide="ignore"):
-                return np.log(n_slots - edges.counts)[:, None, None]
+                of_atoms: Array = np.log(n_slots - edges.counts)[:, None, None]
+                return of_atoms
 
         return self.edges.input(ONE, ONE, logits)
 
@@ -135,8 +138,9 @@ class Pairs:
         for centre, entry in np.ndindex(table.shape[:2]):
             pair = (centre, environment.vacancies[entry])
             if descriptor.which[pair] >= 0:
-                weight = first_values[centre] if descriptor.axis else 1
-                table[centre, entry] = weight * later(self._embed_empty(pair, first_values[centre]))
+                first = float(first_values[centre])
+                weight = first if descriptor.axis else 1
+                table[centre, entry] = weight * later(self._embed_empty(pair, first))
 
         def sums(edges: Edges) -> Array:
             n_empty = np.subtract(environment.selection.sel, edges.n_filled)

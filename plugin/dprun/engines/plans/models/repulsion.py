@@ -49,7 +49,9 @@ def _pieces(table: PairTable, edges: Edges) -> Array:
     """Return the number of each edge's piece, and then its coefficients, [atoms, 5, columns]."""
     steps = (np.linalg.norm(edges.nearest.vectors, axis=-1) - table.start) / table.step
     if (steps[edges.columns >= 0] < 0).any():
-        raise InputError(f"two atoms are closer than {table.start:g} Å, where the pair table begins")
+        raise InputError(
+            f"two atoms are closer than {table.start:g} Å, where the pair table begins"
+        )
     n_pieces = table.cubics.shape[2]
     pieces = steps.clip(0, n_pieces - 1).astype(int)
     cubics = table.cubics[(*edges.pairs, pieces)] * (steps < n_pieces)[..., None]

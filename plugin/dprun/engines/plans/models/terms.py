@@ -73,7 +73,9 @@ def _describe(builder: Builder, descriptor: Descriptor, *, keeps: bool) -> Descr
 def _fit(builder: Builder, term: Term, features: list[Value]) -> Value:
     """Return what each atom's own network gives, less any vacuum."""
     n_others = term.type_features.shape[1] + term.fparam.size + term.aparam.size
-    others = [builder.of_atoms(n_others, lambda patch: _other_inputs(term, patch))] if n_others else []
+    others = (
+        [builder.of_atoms(n_others, lambda patch: _other_inputs(term, patch))] if n_others else []
+    )
     inputs = ops.side_by_side(features + others)
     subtracts = np.array([fitting.subtract_vacuum for fitting in term.fittings])
     width = inputs.columns.factor
@@ -85,7 +87,7 @@ def _fit(builder: Builder, term: Term, features: list[Value]) -> Value:
 
     results = []
     for network in term.networks:
-        serves = np.array([fitting.network is network for fitting in term.fittings], float)
+        serves = np.array([fitting.network == network for fitting in term.fittings], float)
         values = through(network, inputs)
         results.append(values if serves.all() else values * builder.of_types(serves))
         if subtracts.any():

@@ -1,6 +1,6 @@
 """Builds a DPA-4 descriptor from its options, and from arrays that it asks for by name and shape.
 
-It asks in the order in which DeePMD-kit's code first uses them. A compiled file has only that order.
+It asks in the order in which DeePMD-kit's code first uses them. A compiled file has only that.
 """
 
 from collections.abc import Callable
@@ -52,7 +52,7 @@ class _Folder:
 
 
 def build_descriptor(
-    options: Options, source: Source, *, hidden: Array, splits_virial: bool
+    options: Options, source: Source, *, hidden: Array, is_of_pytorch: bool
 ) -> Dpa4Descriptor:
     """Return the descriptor. Each of its arrays is a view of one from the source."""
     if options.focus_width % options.n_heads:
@@ -67,8 +67,8 @@ def build_descriptor(
         for index, (degree, order) in enumerate(zip(options.degrees, options.orders, strict=True))
     )
     names = [f"readout_pre_layers.{index}" for index in range(options.n_readouts - 1)]
-    # DeePMD-kit keeps the cutoff of this envelope in float32, in any precision.
-    edge_cutoff = float(np.float32(options.rcut))
+    # The PyTorch backend keeps the cutoff of this envelope in float32, in any precision.
+    edge_cutoff = float(np.float32(options.rcut)) if is_of_pytorch else options.rcut
     return Dpa4Descriptor(
         rcut=options.rcut,
         envelope=Envelope(edge_cutoff, options.envelope_terms[1]),
@@ -81,7 +81,7 @@ def build_descriptor(
         seed=seed,
         blocks=blocks,
         readouts=tuple(_readout(options, root / name) for name in [*names, "output_ffn"]),
-        splits_virial=splits_virial,
+        splits_virial=is_of_pytorch,
     )
 
 

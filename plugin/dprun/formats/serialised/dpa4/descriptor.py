@@ -28,7 +28,7 @@ def lift_dpa4(tree: Tree, hidden: Array) -> Dpa4Descriptor:
         fields.expect("@version", *VERSIONS)
         fields.ignore("@class type env_mat")
         options = Options.of(fields.take("config"), n_types=len(hidden))
-        splits_virial = fields.take("splits_virial", False)
+        is_of_pytorch = fields.take("is_of_pytorch", False)
 
     # The options tell which arrays count. The others hold only indices and constants.
     def take(name: str, shape: tuple[int, ...]) -> Array:
@@ -36,7 +36,7 @@ def lift_dpa4(tree: Tree, hidden: Array) -> Dpa4Descriptor:
         require_array(arrays[name], shape, name)
         return weights(arrays[name])
 
-    return build_descriptor(options, take, hidden=hidden, splits_virial=splits_virial)
+    return build_descriptor(options, take, hidden=hidden, is_of_pytorch=is_of_pytorch)
 
 
 def _with_adapters_added(arrays: Tree) -> Tree:

@@ -38,8 +38,8 @@ def _of_pytorch(tree: Tree) -> Tree:
         raise CannotLiftError("it predicts forces directly (dens), and not as derivatives")
     inner.ignore("dens_fitting dens_force_rmsd")
 
-    standard = inner.rest() | {"type": "standard"}
-    standard["descriptor"] = standard["descriptor"] | {"splits_virial": True}
+    standard: Tree = inner.rest() | {"type": "standard"}
+    standard["descriptor"] = standard["descriptor"] | {"is_of_pytorch": True}
     if method == "zbl":
         standard["zbl"] = standard.get("atom_exclude_types", [])
     return standard

@@ -54,7 +54,9 @@ def write_dpa2(descriptor: Dpa2Descriptor, type_features: Array, trees: Trees) -
         "add_tebd_to_repinit_out": descriptor.type_offsets is not None,
         "use_tebd_bias": False,
         "type_embedding": trees.type_embedding(embedding.values),
-        "g1_shape_tranform": trees.linear(merge) if merge else {"@class": "Identity", "@version": 1},
+        "g1_shape_tranform": trees.linear(merge)
+        if merge
+        else {"@class": "Identity", "@version": 1},
         "repinit_args": repinit,
         "repinit_variable": two_body.nets(embedding, trees) | statistics(pairs.environment, trees),
     }
@@ -165,7 +167,9 @@ def _node_update(update: NodeUpdate, trees: Trees) -> tuple[Tree, list[Array]]:
             "hidden_dim": heads.queries.inputs,
             "smooth": True,
             "mapq": trees.matrix(_heads_fastest(_queries(heads))),
-            "mapkv": trees.matrix(_heads_fastest(np.concatenate([identities, identities], axis=-1))),
+            "mapkv": trees.matrix(
+                _heads_fastest(np.concatenate([identities, identities], axis=-1))
+            ),
             "head_map": trees.linear(heads.output),
         }
         weighted.append(heads.output)
@@ -217,7 +221,10 @@ def _attention_header(name: str, heads: Heads, trees: Trees) -> Tree:
 
 def _queries(heads: Heads) -> Array:
     """Return the matrices [heads, width, width], without the scale that a file's logits get."""
-    return np.stack(np.hsplit(heads.queries.weight, heads.count)) * math.sqrt(heads.queries.inputs)
+    matrices: Array = np.stack(np.hsplit(heads.queries.weight, heads.count)) * math.sqrt(
+        heads.queries.inputs
+    )
+    return matrices
 
 
 def _identities(heads: Heads) -> Array:
@@ -225,5 +232,5 @@ def _identities(heads: Heads) -> Array:
 
 
 def _heads_fastest(matrices: Array) -> Array:
-    """Join matrices [heads, inputs, outputs] into one whose columns go through the heads fastest."""
+    """Join matrices [heads, inputs, outputs] so that the columns go through the heads fastest."""
     return matrices.transpose(1, 2, 0).reshape(matrices.shape[1], -1)

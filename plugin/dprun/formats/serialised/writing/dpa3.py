@@ -174,7 +174,7 @@ def _layer(layer: FlowLayer, widths: _Widths, options: Tree, trees: Trees) -> Tr
 
 
 def _joined(parts: tuple[Layer, ...], inputs: tuple[int, ...], outputs: int) -> Layer:
-    """Return the layer over several inputs whose sums are those of a link's parts, if it has any."""
+    """Return one layer over the inputs of a link's parts. With no parts it is zero."""
     weight = np.zeros((sum(inputs), outputs))
     bias = np.zeros(outputs)
     for part, start in zip(parts, np.cumsum((0, *inputs)), strict=False):

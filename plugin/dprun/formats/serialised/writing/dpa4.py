@@ -33,7 +33,9 @@ def write_dpa4(descriptor: Dpa4Descriptor, trees: Trees) -> WrittenDescriptor:
         return array
 
     # The reader knows the names. Its descriptor has views of the new arrays, which are filled here.
-    blank = build_descriptor(options, new_array, hidden=descriptor.hidden.copy(), splits_virial=False)
+    blank = build_descriptor(
+        options, new_array, hidden=descriptor.hidden.copy(), is_of_pytorch=False
+    )
     views = parts_in(blank, np.ndarray)
     for view, values in zip(views, parts_in(descriptor, np.ndarray), strict=True):
         view[...] = values
@@ -60,7 +62,7 @@ def _config(descriptor: Dpa4Descriptor) -> Tree:
     convolution = convolutions[0]
     feed_forward = descriptor.blocks[0].feed_forwards[0]
     assert feed_forward.product is not None
-    cross = convolution.cross and convolution.cross.product
+    cross = convolution.cross.product if convolution.cross else None
     products = [None, cross, feed_forward.product]
     top_frames = [product.top_frame for product in parts_in(descriptor, GridProduct)]
     norms = [
@@ -103,7 +105,9 @@ def _config(descriptor: Dpa4Descriptor) -> Tree:
         "ffn_neurons": feed_forward.product.gate.shape[-1],
         "ffn_so3_grid": not feed_forward.product.on_sphere,
         "grid_branch": list(map(_n_branches, products)),
-        "grid_mlp": [bool(each and each.projections and not _n_branches(each)) for each in products],
+        "grid_mlp": [
+            bool(each and each.projections and not _n_branches(each)) for each in products
+        ],
         "so3_readout": _readout_kind(descriptor.readouts[0]),
         "readout_layers": len(descriptor.readouts),
     }

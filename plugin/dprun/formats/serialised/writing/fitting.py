@@ -77,7 +77,9 @@ def write_fitting(
     return WrittenFitting(tree, offsets, np.ones_like(offsets))
 
 
-def _networks(term: Term, descriptors: list[WrittenDescriptor], excluded: list[int]) -> list[Network | None]:
+def _networks(
+    term: Term, descriptors: list[WrittenDescriptor], excluded: list[int]
+) -> list[Network | None]:
     """Return each type's net as the file has it, or None if the type is excluded."""
     n_features = sum(descriptor.size for descriptor in term.descriptors)
     is_appended = any(written.to_type_features is not None for written in descriptors)
@@ -133,7 +135,8 @@ def _for_readout(values: Array, term: Term, descriptors: list[WrittenDescriptor]
         return scaled
     square = np.zeros((*values.shape[:-1], len(scales), len(scales)))
     square[..., *np.tril_indices(len(scales))] = values
-    return (square * np.outer(scales, scales)).reshape(*values.shape[:-1], -1)
+    flat: Array = (square * np.outer(scales, scales)).reshape(*values.shape[:-1], -1)
+    return flat
 
 
 def _nets(networks: list[Network], trees: Trees, *, ndim: int, n_types: int) -> Tree:
@@ -181,7 +184,9 @@ def _with_readout(tree: Tree, term: Term, output: Output) -> WrittenFitting:
     vectors = {"embedding_width": sum(descriptor.n_vectors for descriptor in term.descriptors)}
     match output.name:
         case "dipole":
-            return WrittenFitting(tree | vectors | {"type": "dipole", "var_name": "dipole"}, 0 * ones, ones)
+            return WrittenFitting(
+                tree | vectors | {"type": "dipole", "var_name": "dipole"}, 0 * ones, ones
+            )
         case "polarizability":
             scales = 2 * readout.scales[:, :1]  # The readout has both H and its transpose.
             variables = {"scale": scales, "constant_matrix": np.zeros(len(scales))}

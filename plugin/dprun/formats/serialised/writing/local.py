@@ -88,7 +88,9 @@ def net_for(function: Function, family: str) -> Network:
 def tables_tree(tables: list[QuinticTable]) -> Tree:
     """Return the variables of a descriptor's entry "compress"."""
     return {
-        "compress_data": [table.coefficients.reshape(len(table.coefficients), -1) for table in tables],
+        "compress_data": [
+            table.coefficients.reshape(len(table.coefficients), -1) for table in tables
+        ],
         "compress_info": [np.array(table.layout, table.coefficients.dtype) for table in tables],
     }
 
@@ -129,7 +131,9 @@ def write_pairs_by_type(descriptor: PairDescriptor, trees: Trees) -> WrittenDesc
         **statistics(environment, trees, columns=4 if descriptor.axis else 1),
         "sel": list(environment.selection.sel),
         "type_one_side": is_one_sided,
-        "embeddings": trees.embedding_nets(networks, ndim=1 if is_one_sided else 2, n_types=n_types),
+        "embeddings": trees.embedding_nets(
+            networks, ndim=1 if is_one_sided else 2, n_types=n_types
+        ),
     }
     if descriptor.axis:
         tree["axis_neuron"] = descriptor.axis
@@ -143,7 +147,7 @@ def _function_of(descriptor: PairDescriptor, centre: int, neighbour: int) -> Fun
     index = descriptor.which[centre, neighbour]
     if index < 0:
         return _times(descriptor.functions[0], np.zeros(descriptor.channels))
-    function = descriptor.functions[index]
+    function: Function = descriptor.functions[index]
     if descriptor.type_inputs is not None:
         assert not isinstance(function, QuinticTable)
         function = with_fixed_inputs(function, 1, descriptor.type_inputs[centre, neighbour])
@@ -157,7 +161,9 @@ def _function_of(descriptor: PairDescriptor, centre: int, neighbour: int) -> Fun
 def _times(function: Function, factors: Array) -> Function:
     """Return a function whose channels are multiplied by some factors."""
     if isinstance(function, QuinticTable):
-        coefficients = (function.coefficients * factors[:, None]).astype(function.coefficients.dtype)
+        coefficients = (function.coefficients * factors[:, None]).astype(
+            function.coefficients.dtype
+        )
         origin = function.origin and with_other_outputs(function.origin, lambda y: y * factors)
         return replace(function, coefficients=coefficients, origin=origin)
     if not factors.any():

@@ -181,7 +181,9 @@ def _standard_model(model: Description, term: Term) -> tuple[Tree, WrittenFittin
         else:
             members.append(written.tree | names)
     hybrid = {"@class": "Descriptor", "@version": 1, "type": "hybrid", "list": members}
-    fitting = write_fitting(term, descriptors, trees, output=model.output, excluded=_excluded_types(model))
+    fitting = write_fitting(
+        term, descriptors, trees, output=model.output, excluded=_excluded_types(model)
+    )
     default_fparam = model.default_fparam if term.fparam.size else None
     tree = {
         "@version": 2,

@@ -26,7 +26,7 @@ _SATURATED = 8.0
 
 @dataclass(frozen=True, eq=False)
 class PairNet:
-    """A network whose last inputs are a row for the first type of a pair, and one for the second."""
+    """A network whose last inputs are a row for each of the two types of a pair."""
 
     network: Network
     first: Array
@@ -58,7 +58,9 @@ class PairNet:
             np.pad(2 * _SATURATED * flags[types].T, ((0, 0), (2 * len(identity), 0)))
             for types in pairs.T
         )
-        weight = np.vstack([of_rows[: len(identity)], of_first, of_rows[len(identity) :], of_second])
+        weight = np.vstack(
+            [of_rows[: len(identity)], of_first, of_rows[len(identity) :], of_second]
+        )
         bias = np.r_[np.zeros(2 * len(identity)), np.full(len(pairs), -3 * _SATURATED)]
 
         additions = np.pad(rest[tuple(pairs.T)] / _SATURATED, ((0, 0), (n_leading, 0)))
@@ -103,7 +105,7 @@ class TypeEmbedding:
     def __init__(self, *needed: Array) -> None:
         columns = np.hstack(needed).astype(np.float64).T
         distinct = list(dict.fromkeys(tuple(column) for column in columns if column.any()))
-        self.values: Array = np.array(distinct or [np.zeros(len(needed[0]))]).T
+        self.values: Array = np.array(distinct or [(0.0,) * len(needed[0])]).T
         """The embedding, [types, width]."""
 
     @property

@@ -94,7 +94,8 @@ void apply_function(const Pointmap<T>& function, const Matrix<T>& x, const Matri
     }
     case FunctionKind::exp:
       return map_vectors(x, values, slopes, [](Vec<T> z) {
-        const Vec<T> value = z < kLowestExponent<T> ? Vec<T>{} : exponential<T>(at_most<T>(z, -kLowestExponent<T>));
+        const Vec<T> value =
+            z < kLowestExponent<T> ? Vec<T>{} : exponential<T>(at_most<T>(z, -kLowestExponent<T>));
         return Result{value, value};
       });
     case FunctionKind::log:

@@ -13,7 +13,8 @@ DPRUN_INLINE V interleaved(V a, V b, std::integer_sequence<int, Lane...>) {
   return __builtin_shufflevector(a, b, (First + Lane / 2 + Lane % 2 * kLengthOf<V>)...);
 }
 
-// Transposes a square of vectors. Interleaving its two halves once for each bit of its size does so.
+// Transposes a square of vectors. Interleaving its two halves once for each bit of its size does
+// so.
 template <class T>
 DPRUN_INLINE void transpose_square(Vec<T> (&rows)[kLanes<T>]) {
   constexpr int kHalf = kLanes<T> / 2;

@@ -44,10 +44,12 @@ DPRUN_INLINE void add_terms(const Sum<T>& sum, Strip strip, Vec<T> (&totals)[Len
       DPRUN_UNROLL
       for (Vec<T>& total : totals) total += coefficient;
     } else if (last == 0) {
-      each_vector<Length>(factors[0], strip, [&](int k, Vec<T> x) { totals[k] += coefficient * x; });
+      each_vector<Length>(factors[0], strip,
+                          [&](int k, Vec<T> x) { totals[k] += coefficient * x; });
     } else {
       Vec<T> product[Length];
-      each_vector<Length>(factors[0], strip, [&](int k, Vec<T> x) { product[k] = coefficient * x; });
+      each_vector<Length>(factors[0], strip,
+                          [&](int k, Vec<T> x) { product[k] = coefficient * x; });
       for (int f = 1; f < last; ++f) {
         each_vector<Length>(factors[f], strip, [&](int k, Vec<T> x) { product[k] *= x; });
       }

@@ -1,7 +1,8 @@
 """The parts of DPA-4 that work on one atom's features.
 
 A set of coefficients on a grid has a row for each component of each pair of a degree and a frame,
-but none for a frame whose order is above the degree. All matrices before the grid are multiplied out.
+but none for a frame whose order is above the degree. All matrices before the grid are multiplied
+out.
 """
 
 import numpy as np
@@ -35,7 +36,8 @@ def normalised(norm: described.FeatureNorm | None, x: Value) -> Value:
     centred = x - x[0].sum(1) * (is_scalar / channels)
     shares = 1 / (n_degrees * channels * (2 * degrees[:, None] + 1))
     inverse = ops.rsqrt((centred * centred * shares).sum(0).sum(1) + norm.epsilon)
-    return centred * inverse * norm.scale[degrees] + is_scalar * norm.shift
+    normalised: Value = centred * inverse * norm.scale[degrees] + is_scalar * norm.shift
+    return normalised
 
 
 class _Product:
@@ -64,7 +66,12 @@ class _Product:
             left = left.astype(np.float64) @ projections.left
             right = right.astype(np.float64) @ projections.right
         return [
-            ops.stack([x[components_of(degree)] @ matrices[degree, :, frame] for degree, frame in self._blocks])
+            ops.stack(
+                [
+                    x[components_of(degree)] @ matrices[degree, :, frame]
+                    for degree, frame in self._blocks
+                ]
+            )
             for x, matrices in zip(sources, (left, right), strict=True)
         ]
 
@@ -90,7 +97,9 @@ class _Product:
         first = 0
         for degree, frame in self._blocks:
             if degree < len(last):
-                results[degree].append(product[first : first + 2 * degree + 1] @ last[degree, frame])
+                results[degree].append(
+                    product[first : first + 2 * degree + 1] @ last[degree, frame]
+                )
                 first += 2 * degree + 1
         return ops.stack([sum(others, start=head) for head, *others in results])
 
@@ -117,7 +126,8 @@ def feed_forward(
     inputs = normalised(update.norm_before, x)
     if update.product is None:
         left, right = (inputs @ half for half in np.hsplit(update.first[0], 2))
-        return x + (left * ops.activate(activation, right)) @ update.last[0]
+        updated: Value = x + (left * ops.activate(activation, right)) @ update.last[0]
+        return updated
 
     n_frames = update.product.n_frames
     halves = update.first.reshape(n_degrees, channels, 2, n_frames, -1)
@@ -136,4 +146,6 @@ def cross_product(cross: described.CrossProduct, focus: int, sums: Value, own: V
     expand = cross.expand.reshape(n_degrees, width, -1, width)
     contract = cross.contract.reshape(n_degrees, -1, width, width) * cross.scale[focus]
     product = _Product(cross.product, n_degrees - 1, focus)
-    return sums + product.of(product.factors([sums, own], expand, expand), sums[0], own[0], contract)
+    return sums + product.of(
+        product.factors([sums, own], expand, expand), sums[0], own[0], contract
+    )

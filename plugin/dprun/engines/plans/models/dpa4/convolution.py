@@ -23,7 +23,7 @@ class Edges(NamedTuple):
 
     senders: Value
     rotations: dict[int, Value]
-    """For each signed order, its row of the rotation of each degree that has it, one below another."""
+    """For each signed order, its rows in the rotations of the degrees that have it, stacked."""
     radial_inputs: Value
     """The last hidden layer of the radial net times the envelope, above both atoms' embeddings."""
     radial_matrices: Array
@@ -47,7 +47,9 @@ def prepare(convolution: Convolution, x: Value) -> Sent:
     return Sent(widened, ops.flatten(ops.stack([widened, ops.side_by_side(keys)])))
 
 
-def _of_scalars(convolution: Convolution, widened: Value, norm: Array, matrices: Array) -> list[Value]:
+def _of_scalars(
+    convolution: Convolution, widened: Value, norm: Array, matrices: Array
+) -> list[Value]:
     """Normalise each focus of an atom's scalars, and multiply it by its matrix."""
     return [
         over_root_mean_square(widened[:1, _channels(convolution, focus)], axis=1)
@@ -144,7 +146,9 @@ class _Receiver:
             matrix = self._radial[..., channels].reshape(len(self._radial), -1)
             factors = ops.split(matrix.T @ self._edges.radial_inputs, self._n_degrees)
             mixed = {
-                order: [x * factor for x, factor in zip(by_degree, factors[abs(order) :], strict=True)]
+                order: [
+                    x * factor for x, factor in zip(by_degree, factors[abs(order) :], strict=True)
+                ]
                 for order, by_degree in rotated.items()
             }
         else:
@@ -173,7 +177,8 @@ class _Receiver:
             by_rank = []
             for rank, scales in enumerate(basis):
                 first, *others = (
-                    x * self._kernels[(first_entry + old * len(by_degree) + new) * len(basis) + rank]
+                    x
+                    * self._kernels[(first_entry + old * len(by_degree) + new) * len(basis) + rank]
                     for old, x in enumerate(by_degree)
                 )
                 by_rank.append(sum(others, start=first) * scales)
@@ -196,10 +201,14 @@ class _Receiver:
         ]
         radial = self._radial[:, 0].reshape(-1, n_foci, convolution.width)
         from_radial = np.einsum("ifc,cfh->fhi", radial, attention.radial).reshape(len(products), -1)
-        logits = from_radial @ self._edges.radial_inputs + ops.stack(products) + self._edges.log_weights
+        logits = (
+            from_radial @ self._edges.radial_inputs + ops.stack(products) + self._edges.log_weights
+        )
         null = np.log(np.logaddexp(0, attention.null.ravel()) + EPSILON)
         gate_logits = _of_scalars(convolution, widened, attention.gate_norm, attention.gate)
-        shares = (ops.softmax(logits.T, null) * ops.sigmoid(ops.side_by_side(gate_logits))).T.packed()
+        shares = (
+            ops.softmax(logits.T, null) * ops.sigmoid(ops.side_by_side(gate_logits))
+        ).T.packed()
 
         by_focus = [ops.split(of_focus, n_heads) for of_focus in ops.split(shares, n_foci)]
         if convolution.competition is None:
@@ -214,10 +223,14 @@ class _Receiver:
         if competition.norm is not None:
             scalars = [over_root_mean_square(x, axis=0) for x in scalars]
             matrix = matrix * competition.norm
-        logits = ops.stack([(x * row[:, None]).sum(0) for x, row in zip(scalars, matrix, strict=True)])
+        logits = ops.stack(
+            [(x * row[:, None]).sum(0) for x, row in zip(scalars, matrix, strict=True)]
+        )
         return ops.softmax(logits) * (1 - FOCUS_FLOOR) + FOCUS_FLOOR / len(scalars)
 
-    def sums(self, last: EdgeLayer, focus: int, features: list[Value], weights: list[Value]) -> Value:
+    def sums(
+        self, last: EdgeLayer, focus: int, features: list[Value], weights: list[Value]
+    ) -> Value:
         """Return the weighted sum of the edges' features, after the last layer and turned back.
 
         That layer is linear, so it is applied once to sums over the edges, and not to each edge.

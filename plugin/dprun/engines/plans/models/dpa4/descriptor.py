@@ -67,7 +67,9 @@ class _Start:
         envelope = descriptor.envelope.of(ops, self._distances)
         basis = self._basis()
         hidden = self._last_hidden_layer(basis) * envelope
-        last_matrices = descriptor.radial.matrices[-1].reshape(-1, descriptor.top_degree + 1, descriptor.size)
+        last_matrices = descriptor.radial.matrices[-1].reshape(
+            -1, descriptor.top_degree + 1, descriptor.size
+        )
         rotations = self._rotations()
 
         of_centre = self._builder.of_types(descriptor.embedding)
@@ -130,8 +132,12 @@ class _Start:
             to_degree = coupling.transpose(2, 1, 0).reshape(2 * degree + 1, -1)
             new_rows = []
             for weights in np.moveaxis(mixing, -1, 0):
-                pairs = [(rows[old], axes[axis], float(weights[old, axis])) for old, axis in np.argwhere(weights)]
-                products = [sum(row * axis[k] * weight for row, axis, weight in pairs) for k in range(3)]
+                pairs = [
+                    (rows[old], axes[axis], float(weights[old, axis]))
+                    for old, axis in np.argwhere(weights)
+                ]
+                terms = [[row * axis[k] * weight for row, axis, weight in pairs] for k in range(3)]
+                products = [sum(others, start=first) for first, *others in terms]
                 new_rows.append(to_degree @ ops.stack(products))
             rows = new_rows
             for order, row in enumerate(rows, start=-(len(rows) // 2)):
@@ -146,7 +152,9 @@ class _Start:
         hidden = ops.activate(activation, basis.T @ seed.basis_matrices[0])
         hidden = hidden @ (seed.basis_matrices[1] @ for_basis)
         hidden = hidden + ops.gather(seed.embedding @ for_sender, self._sender_types.T)
-        hidden = ops.activate(activation, hidden + self._builder.of_types(seed.embedding @ for_centre))
+        hidden = ops.activate(
+            activation, hidden + self._builder.of_types(seed.embedding @ for_centre)
+        )
         sums = ops.stack([s, self._directions * s]) @ hidden @ second
         descriptor = ops.flatten(sums.T @ sums[:, : seed.axis])
 

@@ -62,7 +62,9 @@ def torch_model_of(tree):
     if tree["type"] == "spin_ener":
         return SpinEnergyModel.deserialize(tree).eval()
     parts = tree.get("models", [tree])
-    has_only_tables = "compress" in parts[0]["descriptor"] and "se_e2" in str(parts[0]["descriptor"]["type"])
+    has_only_tables = "compress" in parts[0]["descriptor"] and "se_e2" in str(
+        parts[0]["descriptor"]["type"]
+    )
     if parts[0]["descriptor"]["type"] == "SeZM" or has_only_tables:
         from deepmd.pt_expt.model import BaseModel
 

@@ -1,0 +1,70 @@
+"""What a DPA-4 checkpoint may hold: options that are refused, adapters, and damage."""
+
+import pytest
+import torch
+from dprun import DeepPot, DprunError
+from support.cases import DPA4
+from support.structures import alloy, evaluate
+from support.tolerances import assert_agree
+
+DESCRIPTOR = "model.Default.atomic_model.descriptor"
+
+
+@pytest.fixture
+def state():
+    return torch.load(DPA4)
+
+
+def opened(state, folder):
+    torch.save(state, folder / "model.pt")
+    return DeepPot(folder / "model.pt")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("so2_norm", True),
+        ("mlp_bias", True),
+        ("layer_scale", True),
+        ("full_attn_res", "dependent"),
+        ("radial_so2_mode", "degree"),
+        ("radial_so2_rank", 0),
+        ("s2_activation", [True, True]),
+        ("basis_type", "chebyshev"),
+        ("n_atten_head", 0),
+        ("novelty", 1),
+    ],
+)
+def test_an_option_that_dprun_does_not_run_is_named(name, value, state, tmp_path):
+    state["model"]["_extra_state"]["model_params"]["descriptor"][name] = value
+    with pytest.raises(DprunError, match=name):
+        opened(state, tmp_path)
+
+
+def test_a_missing_array_is_named(state, tmp_path):
+    del state["model"][f"{DESCRIPTOR}.blocks.1.so2_conv.attn_q_proj.weight"]
+    with pytest.raises(DprunError, match=r"lacks the array blocks\.1\.so2_conv\.attn_q_proj"):
+        opened(state, tmp_path)
+
+
+def test_a_weight_of_nan_is_refused(state, tmp_path):
+    state["model"][f"{DESCRIPTOR}.radial_basis.adam_freqs"][0, 0] = torch.nan
+    with pytest.raises(DprunError, match="NaN"):
+        opened(state, tmp_path)
+
+
+def test_a_lora_adapter_is_added_to_its_matrix(state, tmp_path):
+    weights = state["model"]
+    module = f"{DESCRIPTOR}.blocks.0.ffns.0.so3_linear_1"
+    n_degrees, inputs, outputs = weights[f"{module}.weight"].shape
+    torch.manual_seed(0)
+    down = torch.randn(n_degrees, 2, inputs, dtype=torch.float64)
+    up = torch.randn(n_degrees, outputs, 2, dtype=torch.float64)
+    weights[f"{module}.weight"] -= 0.5 * (up @ down).mT
+    weights |= {
+        f"{module}.A_by_l": down,
+        f"{module}.B_by_l": up,
+        f"{module}.lora_scaling": torch.tensor(0.5),
+    }
+    want = evaluate(DeepPot(DPA4), alloy(1))
+    assert_agree(evaluate(opened(state, tmp_path), alloy(1)), want, "rounding")
