@@ -1,13 +1,14 @@
 """The DPA models at full size, as DeePMD-kit builds them from its water examples."""
 
 import json
+import statistics
 import subprocess
 import tempfile
 import warnings
 from pathlib import Path
 
 from ase.io import read
-from bench import HOSTS, Bench, print_header, print_row
+from bench import HOSTS, Bench, Start, print_header, print_row
 from dpa_floors import flops
 from dprun.formats import ModelFile
 from measure import Timing, gemm_rate, one_thread
@@ -20,6 +21,7 @@ MODELS: dict[str, tuple[str, dict[str, object]]] = {
     "DPA4-Nano": ("dpa4/input.json", {"lmax": 1, "radial_so2_mode": "none", "edge_norm": True}),
     "DPA4-Mini": ("dpa4/input.json", {"edge_norm": True}),
 }
+FLOOR_RUNS = 5
 COLUMNS = (
     "model",
     "host",
@@ -80,21 +82,30 @@ def files_of(bench: Bench, name: str) -> list[Path]:
         return [frozen]
 
 
-def floor_of(bench: Bench, file: Path) -> float:
-    """Return the µs that a model's arithmetic needs for an atom of the water."""
+def floors_of(bench: Bench, file: Path, start: Start) -> float:
+    """Return how many times as long a run takes as the model's arithmetic at the GEMM rate.
+
+    A shared machine changes its speed by the second. So each run has a rate of its own, from just
+    before it, and the median counts.
+    """
     model = ModelFile(file).lift()
     water = read(bench.inputs / "water.data", format="lammps-data", atom_style="atomic")
     assert not isinstance(water, list)
-    return flops(model, water) / gemm_rate(model.info.network_precision) / 1e3
+    work = flops(model, water)
+    ratios = []
+    for _ in range(FLOOR_RUNS):
+        microseconds = work / gemm_rate(model.info.network_precision) / 1e3
+        ratios.append(start().finish().microseconds / microseconds)
+    return statistics.median(ratios)
 
 
-def comparison(ours: Timing, theirs: Timing, floor: float) -> list[str]:
+def comparison(ours: Timing, theirs: Timing, floors: float) -> list[str]:
     """Return the entries of a row that follow the file."""
     differences = [abs(a - b) for a, b in zip(ours.results, theirs.results, strict=True)]
     return [
         f"{ours.microseconds / 1e3:.2f}, {theirs.microseconds / 1e3:.1f}",
         f"{theirs.microseconds / ours.microseconds:.1f}",
-        f"{ours.microseconds / floor:.2f}",
+        f"{floors:.2f}",
         f"{ours.megabytes:.0f}, {theirs.megabytes:.0f}",
         f"{ours.megabytes / theirs.megabytes:.2f}",
         f"{max(differences):.0e}" if differences else "",
@@ -109,7 +120,6 @@ def dpa(bench: Bench) -> None:
     print_header(COLUMNS)
     for name in MODELS:
         files = files_of(bench, name)
-        floor = floor_of(bench, files[0])
         for host in HOSTS:
             starts = {"dprun": bench.water_run(host, model=files[0], rep=1, steps=20)}
             for file in files:
@@ -118,6 +128,7 @@ def dpa(bench: Bench) -> None:
                         host, "deepmd", model=file, rep=1, steps=3
                     )
             timings = bench.best(starts)
+            floors = floors_of(bench, files[0], starts["dprun"])
             ours = timings.pop("dprun")
             fastest = min(timings, key=lambda suffix: timings[suffix].microseconds)
-            print_row([name, host, f"`{fastest}`", *comparison(ours, timings[fastest], floor)])
+            print_row([name, host, f"`{fastest}`", *comparison(ours, timings[fastest], floors)])

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from dprun import DeepPot, _native
+from dprun import DeepPot
+from support.cases import ATTENTION, DPA2
 from support.models import KINDS, Maker
 from support.structures import EXAMPLE, alloy, evaluate
 from support.tolerances import assert_agree
@@ -74,27 +75,12 @@ def test_threads_within_and_around_an_engine(kind, model_file):
 
 
 @pytest.mark.threaded
-def test_threads_share_the_kernels_for_rows():
-    rng = np.random.default_rng(0)
-    weight = rng.normal(size=(9, 13))
-    bias = rng.normal(size=13)
-    inputs = rng.normal(size=(500, 9))
-    want = np.tanh(inputs @ weight + bias)
-    layer = _native.Dense64(weight, bias, np.ones(13), "tanh", 0)
-
-    def check_both_kernels():
-        outputs = np.empty_like(want)
-        slopes = np.empty_like(want)
-        layer.forward(inputs, outputs, slopes)
-        products = np.empty_like(want)
-        _native.multiply_each(inputs[None], weight[None], products[None])
-        assert np.abs(outputs - np.tanh(products + bias)).max() < 1e-14
-        assert np.abs(outputs - want).max() < 1e-14
-
-    with ThreadPoolExecutor(4) as pool:
-        checks = [pool.submit(check_both_kernels) for _ in range(40)]
-    for check in checks:
-        check.result()
+@pytest.mark.parametrize("path", [ATTENTION, DPA2], ids=["attention", "messages"])
+@pytest.mark.filterwarnings("ignore:an atom has:dprun.DprunWarning")
+def test_threads_share_the_stages_and_tables_of_a_plan(path):
+    atoms = alloy(3)
+    want = evaluate(DeepPot(path, engine="fused", threads=1), atoms)
+    assert_agree(evaluate(DeepPot(path, engine="fused", threads=4), atoms), want, "rounding")
 
 
 WITH_NO_ROOM_FOR_STACKS = """

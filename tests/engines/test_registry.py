@@ -50,11 +50,9 @@ def test_without_torch_only_local_models_run_on_a_gpu(emulated_gpu, monkeypatch)
     assert registry.why_not(source, "fused", "cuda") == 'it needs torch: pip install "dprun[cuda]"'
 
 
-def test_without_torch_a_graph_with_attention_runs_as_exported(monkeypatch):
+def test_without_torch_a_graph_with_attention_is_still_fused(monkeypatch):
     monkeypatch.setattr(registry, "find_spec", lambda package: None)
-    pot = DeepPot(ATTENTION)
-    assert pot.engine == "exported"
-    assert 'it needs torch: pip install "dprun[torch]"' in repr(pot)
+    assert DeepPot(ATTENTION).engine == "fused"
 
 
 @pytest.mark.parametrize(

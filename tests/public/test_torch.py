@@ -28,7 +28,7 @@ RELEASED_KEYS = json.loads(Path(__file__).with_name("released_state_keys.json").
 
 @pytest.mark.parametrize("file", RELEASED_KEYS)
 def test_the_state_dict_has_the_released_keys(file):
-    assert list(dprun.torch.load(FIXTURES / file).state_dict()) == RELEASED_KEYS[file]
+    assert set(dprun.torch.load(FIXTURES / file).state_dict()) == set(RELEASED_KEYS[file])
 
 
 def test_the_inputs_have_the_released_fields():

@@ -105,6 +105,8 @@ def cases(families=None, suffixes=None, *, shared=True):
     found = []
     for fact_file in fact_files:
         facts = json.loads(fact_file.read_text())
+        if facts["descriptor"] == "dpa4":  # The larger collection counts it among the others.
+            facts["family"] = "dpa"
         if facts["kind"] == "energy" and (families is None or facts["family"] in families.split()):
             found += [Case(fact_file.parent / name, facts) for name in facts["files"]]
     if suffixes is not None:

@@ -73,7 +73,8 @@ class Physics:
         atoms = small_crystal()
         before = evaluate(dp.dp, atoms)
         turn = Rotation.from_rotvec([0.3, -1.1, 0.7]).as_matrix()
-        if dp.dp._evaluator.source.lifted.descriptors[0].name != "dpa4":
+        model = dp.dp._evaluator.source.description
+        if model is None or model.descriptors[0].name != "dpa4":
             turn = -turn
         atoms.set_cell(atoms.cell @ turn, scale_atoms=True)
         want = {

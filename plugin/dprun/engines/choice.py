@@ -117,10 +117,7 @@ def why_exported(source: Source, options: Options) -> str | None:
     """Return why `auto` had no choice but the exported engine, or None if it had one."""
     if options.engine != "auto":
         return None
-    reason = registry.why_not(source, "fused", "cpu")
-    if reason is not None and source.description is not None:
-        return f"to run lifted, which is faster, {reason}"
-    return reason
+    return registry.why_not(source, "fused", "cpu")
 
 
 def _open_on_gpu(entry: Entry, source: Source, options: Options, by_local_rank: bool) -> Engine:

@@ -57,7 +57,7 @@ class Nearest:
         unsorted = cls(space, space.array(atoms, "int64"), types[atoms], vectors)
 
         visible = listed & (unsorted.types >= 0)
-        squared = (vectors * vectors).sum(-1)
+        squared = _squares(vectors)
         is_sound = squared >= 0 if allows_overlap else squared > 0  # Both are false for NaN.
         overlaps = xp.argwhere(visible & ~is_sound)
         if len(overlaps) > 0:
@@ -120,6 +120,9 @@ class Nearest:
 
         The result then does not depend on the order of the atoms.
         """
+        squared = self._squared_distances()
+        if not ((squared[:, 1:] == squared[:, :-1]) & (self.atoms[:, 1:] >= 0)).any():
+            return self
         settled = self
         for axis in (2, 1, 0):  # The sorts are stable, so the last one counts most.
             settled = settled._sorted_by(settled.vectors[..., axis])
@@ -173,7 +176,7 @@ class Nearest:
 
     def _squared_distances(self) -> Tensor:
         """Return the squared distance in each column, or inf in an empty one."""
-        return self.space.xp.where(self.atoms >= 0, (self.vectors * self.vectors).sum(-1), inf)
+        return self.space.xp.where(self.atoms >= 0, _squares(self.vectors), inf)
 
     def _competitors(self, selection: Selection) -> list[Tensor]:
         """Return, for each entry of `sel`, which columns compete for its slots."""
@@ -194,6 +197,12 @@ def overflow_warning(overflow: Overflow, type_map: Sequence[str]) -> str:
         "there. Where distances tie, as in a perfect crystal, rounding decides which are kept, "
         "and the result is arbitrary."
     )
+
+
+def _squares(vectors: Tensor) -> Tensor:
+    """Return the squared lengths. numpy is many times slower to sum along so short an axis."""
+    squares = vectors * vectors
+    return squares[..., 0] + squares[..., 1] + squares[..., 2]
 
 
 def _largest(counts: Tensor) -> int:

@@ -13,6 +13,9 @@ namespace {
 // product takes at once.
 constexpr int kBlockAtoms = 48;
 
+// The next unit is fetched in the first half of this one, so that the last lines have time to come.
+constexpr int kHaste = 2;
+
 using Sizes = std::vector<int>;
 
 int size_of(Length length, const Sizes& sizes) { return length.factor * sizes[length.symbol]; }
@@ -48,6 +51,16 @@ void copy(const MatrixKernels<T>& kernels, const Matrix<T>& from, const Matrix<T
       }
     }
   }
+}
+
+// Returns the multiplications during which an instruction can fetch ahead.
+template <class T>
+double work_of(const Instruction<T>& instruction, const Matrix<T>* operands) {
+  const double n_values = double(operands[0].rows) * operands[0].columns;
+  if (instruction.operation == Operation::product) return n_values * operands[1].columns;
+  const bool is_activation = instruction.operation == Operation::function &&
+                             instruction.function.kind == FunctionKind::activation;
+  return is_activation ? n_values * kWorkOfAFunction : 0;
 }
 
 }  // namespace
@@ -105,7 +118,8 @@ class Stage<T>::Call {
         const int columns = size_of(place.columns, sizes_);
         if (place.kind != PlaceKind::scratch) {
           check_array(place, rows, columns);
-          note_stream(place);
+          const bool is_result = &operand < instruction.operands.data() + instruction.n_results;
+          if (!is_result || instruction.adds) note_stream(place);
           continue;
         }
         size_t& size = with_room(slot_sizes, place.number + 1)[place.number];
@@ -139,39 +153,53 @@ class Stage<T>::Call {
   }
 
   // The matrices of each unit in turn come from memory, which is slow unless they are asked for
-  // early.
+  // early. Those that are only stored to are faster if they are not.
   void note_stream(const Place& place) {
-    const PlaceKind own = stage_.unit_ < kFixedSymbols ? PlaceKind::of_atom : PlaceKind::of_edge;
-    const auto is_the_same = [&](const Place* other) { return other->number == place.number; };
-    if (place.kind != own || stage_.unit_ == kSymbolOfAtoms) return;
+    const bool moves = place.kind == PlaceKind::of_atom || place.kind == PlaceKind::of_edge;
+    const auto is_the_same = [&](const Place* other) {
+      return other->number == place.number && other->kind == place.kind;
+    };
+    if (!moves || stage_.unit_ == kSymbolOfAtoms) return;
     if (std::none_of(streams_.begin(), streams_.end(), is_the_same)) streams_.push_back(&place);
   }
 
-  // Lists the cache lines of the next unit, taking it to be as large as this one.
+  // Lists the cache lines of the next unit, taking it to be as large as this one. Where the units
+  // are edges, each also takes one row of the next atom's own matrices.
   void look_ahead(int atom, int edge) {
-    const bool is_last_edge = stage_.unit_ < kFixedSymbols || edge + 1 == sizes_[stage_.unit_];
-    const int next_atom = is_last_edge ? atom + 1 : atom;
-    const int next_edge = is_last_edge ? 0 : edge + 1;
+    const bool takes_edges = stage_.unit_ >= kFixedSymbols;
+    const bool is_last_edge = !takes_edges || edge + 1 == sizes_[stage_.unit_];
     size_t n_lines = 0;
     for (const Place* place : streams_) {
-      if (next_atom == work_.end_atom) break;
       const Slab<T>& slab = work_.arrays[place->number];
-      const ptrdiff_t rows = size_of(place->rows, sizes_);
-      const T* first =
-          slab.data + (ptrdiff_t(next_atom) * slab.rows + next_edge * rows) * slab.stride;
+      int next_atom = atom + 1;
+      ptrdiff_t first_row = 0;
+      ptrdiff_t rows = size_of(place->rows, sizes_);
+      if (place->kind == PlaceKind::of_edge && !is_last_edge) {
+        next_atom = atom;
+        first_row = (edge + 1) * rows;
+      } else if (place->kind == PlaceKind::of_atom && takes_edges) {
+        first_row = edge;
+        rows = edge < rows ? 1 : 0;
+      }
+      if (next_atom == work_.end_atom || rows == 0) continue;
+
+      const T* first = slab.data + (ptrdiff_t(next_atom) * slab.rows + first_row) * slab.stride;
       const size_t count = rows * slab.stride / kLine;
       const void** lines = with_room(lines_, n_lines + count) + n_lines;
       for (size_t line = 0; line < count; ++line) lines[line] = first + line * kLine;
       n_lines += count;
     }
-    lookahead_ = {lines_.data(), lines_.data() + n_lines};
+    lookahead_ = {lines_.data(), lines_.data() + n_lines, float(kHaste * n_lines / work_of_unit_)};
   }
 
   void locate_operands(int atom) {
     moving_.clear();
+    work_of_unit_ = 1;
     Matrix<T>* matrix = matrices_.data();
     for (const Instruction<T>& instruction : stage_.instructions_) {
+      const Matrix<T>* operands = matrix;
       for (const Operand& operand : instruction.operands) locate(operand, atom, *matrix++);
+      work_of_unit_ += work_of(instruction, operands);
     }
   }
 
@@ -222,7 +250,7 @@ class Stage<T>::Call {
                                result, instruction.adds);
       case Operation::function:
         return kernels.function(instruction.function, inputs[0], result,
-                                instruction.n_results > 1 ? results + 1 : nullptr);
+                                instruction.n_results > 1 ? results + 1 : nullptr, lookahead_);
       case Operation::softmax:
         return kernels.softmax(inputs[0], n_inputs > 1 ? inputs + 1 : nullptr, result);
       case Operation::transpose:
@@ -257,6 +285,7 @@ class Stage<T>::Call {
   std::vector<const Place*> streams_;  // the arrays in which each unit has a part of its own
   std::vector<const void*> lines_;
   Lookahead lookahead_ = {};
+  double work_of_unit_ = 1;  // that of the kernels which fetch ahead
   std::map<const Instruction<T>*, typename EmbeddingTables<T>::Readers> readers_;
 };
 

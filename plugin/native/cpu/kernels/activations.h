@@ -1,8 +1,12 @@
 // Activation functions and their slopes, on vectors.
 //
 // For |x| up to 1e9, the error of a value is at most 8 epsilon * max(1, |value|), and that of a
-// slope at most 64 epsilon. No exponential in them can overflow.
+// slope at most 64 epsilon.
 #pragma once
+
+#ifdef __AVX512DQ__
+#include <immintrin.h>
+#endif
 
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd.h"
@@ -16,6 +20,9 @@ struct Activated {
   Vec<T> slope;
 };
 
+constexpr double kLn2 = 0.69314718055994530942;
+
+constexpr double power_of(double x, int n) { return n == 0 ? 1 : x * power_of(x, n - 1); }
 constexpr double inverse_factorial(int n) { return n == 0 ? 1 : inverse_factorial(n - 1) / n; }
 
 // Returns the Taylor series of exp(x) up to a degree, by Horner's rule from term K on.
@@ -33,32 +40,73 @@ DPRUN_INLINE Vec<T> exp_series(Vec<T> x) {
 template <class T>
 constexpr T kLowestExponent = std::is_same_v<T, float> ? -80 : -700;
 
-// Returns exp(x) within that range, as 2^n exp(rest) with |rest| <= ln(2) / 2.
+// Adding this rounds to an integer, and leaves that integer in the low bits.
 template <class T>
-DPRUN_INLINE Vec<T> exponential(Vec<T> x) {
+constexpr T kRounder = std::is_same_v<T, float> ? 0x1.8p23 : 0x1.8p52;
+
+// Returns 2^n, from n + kRounder.
+template <class T>
+DPRUN_INLINE Vec<T> power_of_two(Vec<T> shifted) {
   constexpr bool is_single = std::is_same_v<T, float>;
   using Bits = Vec<std::conditional_t<is_single, uint32_t, uint64_t>>;
   constexpr int mantissa_bits = is_single ? 23 : 52;
-  // Adding this rounds to an integer, and leaves that integer in the low bits.
-  constexpr T rounder = is_single ? 0x1.8p23 : 0x1.8p52;
+  return reinterpret_cast<Vec<T>>((reinterpret_cast<Bits>(shifted) << mantissa_bits) +
+                                  reinterpret_cast<Bits>(splat<T>(1)));
+}
+
+// Returns exp(x) for |x| up to -kLowestExponent, as 2^n exp(rest) with |rest| <= ln(2) / 2.
+template <class T>
+DPRUN_INLINE Vec<T> exponential(Vec<T> x) {
   // This is ln 2 in two parts, the first so short that its product with n is exact.
   constexpr T ln2_high = 0.693359375;
   constexpr T ln2_low = -2.1219444005469058277e-4;
-  constexpr T inverse_ln2 = 1.4426950408889634074;
-  constexpr int degree = is_single ? 7 : 12;
+  constexpr int degree = std::is_same_v<T, float> ? 7 : 12;
 
-  const Vec<T> shifted = x * inverse_ln2 + rounder;
-  const Vec<T> n = shifted - rounder;
+  const Vec<T> shifted = x * T(1 / kLn2) + kRounder<T>;
+  const Vec<T> n = shifted - kRounder<T>;
   const Vec<T> rest = x - n * ln2_high - n * ln2_low;
-  const Bits power =
-      (reinterpret_cast<Bits>(shifted) << mantissa_bits) + reinterpret_cast<Bits>(splat<T>(1));
-  return exp_series<T, degree>(rest) * reinterpret_cast<Vec<T>>(power);
+  return exp_series<T, degree>(rest) * power_of_two<T>(shifted);
 }
 
-// Returns exp(-|x|), or else a number that is as good as zero.
+// Returns the series of 2^x, likewise.
+template <class T, int Degree, int K = 0>
+DPRUN_INLINE Vec<T> binary_series(Vec<T> x) {
+  constexpr T coefficient = inverse_factorial(K) * power_of(kLn2, K);
+  if constexpr (K == Degree) {
+    return splat(coefficient);
+  } else {
+    return binary_series<T, Degree, K + 1>(x) * x + coefficient;
+  }
+}
+
+// Returns exp(-x) for any x, with a relative error that grows as |x| epsilon. Far out, it is as
+// good as zero or as infinity. That is enough where it is added to 1, and takes half the time.
+template <class T>
+DPRUN_INLINE Vec<T> quick_decay(Vec<T> x) {
+  constexpr bool is_single = std::is_same_v<T, float>;
+  constexpr int degree = is_single ? 6 : 12;
+  const Vec<T> exponent = x * T(-1 / kLn2);
+#ifdef __AVX512DQ__
+  constexpr int to_nearest = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
+  if constexpr (is_single) {
+    const Vec<T> rest = _mm512_reduce_ps(exponent, to_nearest);
+    return _mm512_maskz_scalef_ps(0xffff, binary_series<T, degree>(rest), exponent - rest);
+  } else {
+    const Vec<T> rest = _mm512_reduce_pd(exponent, to_nearest);
+    return _mm512_maskz_scalef_pd(0xff, binary_series<T, degree>(rest), exponent - rest);
+  }
+#else
+  constexpr T bound = -kLowestExponent<T> / kLn2;
+  const Vec<T> bounded = at_most<T>(at_least<T>(exponent, -bound), bound);
+  const Vec<T> shifted = bounded + kRounder<T>;
+  return binary_series<T, degree>(bounded - (shifted - kRounder<T>)) * power_of_two<T>(shifted);
+#endif
+}
+
+// Returns exp(-|x|) in the same way.
 template <class T>
 DPRUN_INLINE Vec<T> decay(Vec<T> x) {
-  return exponential<T>(at_least<T>(x > 0 ? -x : x, kLowestExponent<T>));
+  return quick_decay<T>(x > 0 ? x : -x);
 }
 
 // Returns log(1 + x) for x in [0, 1], as the series of 2 atanh(x / (2 + x)).
@@ -76,10 +124,8 @@ DPRUN_INLINE Vec<T> log_one_plus(Vec<T> x) {
 // Returns 1 / (1 + exp(-x)) and its slope.
 template <class T>
 DPRUN_INLINE Activated<T> sigmoid(Vec<T> x) {
-  const Vec<T> odds =
-      exponential<T>(-at_most<T>(at_least<T>(x, kLowestExponent<T>), -kLowestExponent<T>));
-  const Vec<T> value = T(1) / (odds + T(1));
-  return {value, odds * value * value};
+  const Vec<T> value = T(1) / (quick_decay<T>(x) + T(1));
+  return {value, value - value * value};
 }
 
 // Returns an activation's value and slope. Pointwise explains the parameter.
@@ -103,7 +149,8 @@ DPRUN_INLINE Activated<T> activation(Vec<T> x, [[maybe_unused]] T parameter) {
     return sigmoid<T>(x);
   } else if constexpr (Kind == Activation::silu) {
     const Activated<T> gate = sigmoid<T>(x);
-    return {x * gate.value, gate.value + x * gate.slope};
+    const Vec<T> value = x * gate.value;
+    return {value, gate.value + value * (one - gate.value)};
   } else if constexpr (Kind == Activation::gelu) {
     constexpr T factor = 1.5957691216057307118;  // 2 sqrt(2 / pi)
     const Vec<T> cubic = x * x * parameter;

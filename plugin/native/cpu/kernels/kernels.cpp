@@ -8,6 +8,7 @@
 #include "cpu/kernels/matrices/moves.h"
 #include "cpu/kernels/matrices/multiply.h"
 #include "cpu/kernels/matrices/sums.h"
+#include "cpu/kernels/matrices/tall_sums.h"
 #include "cpu/kernels/moments.h"
 #include "cpu/kernels/pieces.h"
 #include "cpu/kernels/products.h"
@@ -19,8 +20,8 @@ namespace {
 // These are in the order of the fields.
 template <class T>
 constexpr MatrixKernels<T> kMatrixKernels = {
-    sum_matrices<T>,     multiply_matrices<T>, apply_function<T>, softmax<T>,
-    transpose_matrix<T>, move_row<T>,          piece_row<T>,
+    sum_in_the_best_way<T>, multiply_matrices<T>, apply_function<T>, softmax<T>,
+    transpose_matrix<T>,    move_row<T>,          piece_row<T>,
 };
 
 template <class T>

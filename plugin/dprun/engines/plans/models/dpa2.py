@@ -9,7 +9,7 @@ from ..compiler import operations as ops
 from ..compiler.graph import Value, fixed
 from ..compiler.instructions import ATOMS, ONE
 from .builder import Builder
-from .layers import dense, layer_norm, linear
+from .layers import dense, layer_norm
 from .local import Described, Rows, pair_descriptor, typed_triplets
 from .messages import symmetrised
 
@@ -105,7 +105,8 @@ class _Layers:
     def _convolved(self, update: NodeUpdate, switched: Value, neighbours: Value) -> Value:
         layer = update.convolution
         assert layer is not None
-        mean = self._mean(linear(layer, switched) * neighbours)
+        # In this order, the way back needs no product again. The layer has no bias.
+        mean = self._mean((switched.T @ neighbours) * layer.weight)
         return mean if layer.timestep is None else mean * layer.timestep
 
     def _attended(self, queries: Value, neighbours: Value) -> Value:
@@ -140,6 +141,7 @@ class _Layers:
         if update.norm is not None and heads.output is not None:
             sums = ops.stack([features.T @ of_head for of_head in weights])
             attended = (heads.output.weight.T * scale) @ sums + heads.output.bias[:, None]
+            attended.stored()  # It is small, and saves the way back two products.
             updated = updated + layer_norm(update.norm, attended, axis=0).T
         if update.direction_heads is not None:
             shares = (update.direction_heads * scale).tolist()

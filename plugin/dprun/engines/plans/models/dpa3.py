@@ -66,10 +66,10 @@ class _Flow:
 
         self._inner = inner = Rows(builder, descriptor.angle_environment)
         self._inner_weights = (inner.switch * descriptor.angle_normaliser**-0.25).T
-        units = inner.edges.vectors * ops.reciprocal(inner.distances + COSINE_NUDGE)
-        by_edge = (units * ((1 - COSINE_NUDGE) / math.sqrt(math.pi))).T
-        self._cosines: Later = lambda: (by_edge.own_row() @ units).T
-        self._angles: Value | None = None
+        self._units = inner.edges.vectors * ops.reciprocal(inner.distances + COSINE_NUDGE)
+        self._by_edge = (self._units * ((1 - COSINE_NUDGE) / math.sqrt(math.pi))).T
+        self._angles: Later | None = None  # None stands for their first features.
+        self._waits = False
 
     def apply(self, layer: FlowLayer, nodes: Value) -> Value:
         """Add one layer. It begins and ends in a stage that takes blocks of atoms."""
@@ -126,35 +126,47 @@ class _Flow:
     def _add_angles(self, layer: FlowLayer, flow: EdgeFlow, edges: Value, seen: Value) -> None:
         """Update the angles from the `seen` edges, and add to `edges` their update from angles."""
         assert flow.from_angles is not None
-        terms = {link: self._terms(link, seen) for link in (layer.angles, flow.from_angles) if link}
-
-        def activations(link: Link, angles: Value | None) -> Value:
-            """Return them for the angles of one near edge. None stands for their first features."""
-            weight = link.own.weight
-            near = terms[link].near.own_row()
-            if angles is None:  # Those are linear in one number, so no matrix product is needed.
-                sums = (
-                    cosines * (start.weight @ weight)
-                    + terms[link].far
-                    + (near + start.bias @ weight)
-                )
-            else:
-                sums = angles @ weight + terms[link].far + near
-            return ops.activate(link.own.activation, sums)
+        update = layer.angles
+        of_update = None if update is None else self._terms(update, seen)
+        of_sums = self._terms(flow.from_angles, seen)
 
         self._builder.begin(self._inner.edges.count)
-        start = self._descriptor.angle_start
-        cosines = self._cosines()
-        seen_angles = old_angles = self._angles
-        if layer.angles is not None:
-            update = scaled(layer.angles.own, activations(layer.angles, old_angles))
-            kept = cosines * start.weight + start.bias if old_angles is None else old_angles
-            self._angles = kept * layer.keep_angles + update
-        if self._descriptor.sequential:
-            seen_angles = self._angles
-        from_angles = activations(flow.from_angles, seen_angles)
+        self._cosines = (self._by_edge.own_row() @ self._units).T
+        angles = None if self._angles is None else self._angles()
+        if update is not None and of_update is not None:
+            before = angles
+
+            def updated() -> Value:
+                activations = self._of_angles(update, of_update, before)
+                kept = self._first_angles() if before is None else before
+                return kept * layer.keep_angles + scaled(update.own, activations)
+
+            # The angles are most of the memory, and of its traffic. So every other update waits
+            # for the next layer's stage, which then uses its result without storing it.
+            self._waits = not self._waits and not self._descriptor.sequential
+            after = None if self._waits else updated()
+            self._angles = lambda: updated() if after is None else after
+            if self._descriptor.sequential:
+                angles = after
+        from_angles = self._of_angles(flow.from_angles, of_sums, angles)
         sums = (from_angles * self._inner_weights).sum(0)
         self.edges = lambda: self._with_update_from_angles(flow, edges, seen, sums)
+
+    def _first_angles(self) -> Value:
+        start = self._descriptor.angle_start
+        return self._cosines * start.weight + start.bias
+
+    def _of_angles(self, link: Link, terms: _AngleTerms, angles: Value | None) -> Value:
+        """Return a link's activations for the angles of one near edge."""
+        weight = link.own.weight
+        near = terms.near.own_row()
+        if angles is None:  # The first features are linear in one number, which saves a product.
+            start = self._descriptor.angle_start
+            near = near + start.bias @ weight
+            sums = terms.far + self._cosines * (start.weight @ weight) + near
+        else:
+            sums = angles @ weight + terms.far + near
+        return ops.activate(link.own.activation, sums)
 
     def _terms(self, link: Link, edges: Value) -> _AngleTerms:
         assert link.near is not None

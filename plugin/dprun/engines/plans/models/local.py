@@ -202,7 +202,7 @@ def _triplets(
     def of_two_neighbours(table: Array) -> Value:
         def matrices(edges: Edges) -> Array:
             _, types = edges.pairs
-            return np.asarray(table[types[:, :, None], types[:, None]])
+            return table.take(len(table) * types[:, :, None] + types[:, None])
 
         return rows.edges.input(rows.edges.count, rows.edges.count, matrices).own_row()
 
@@ -212,7 +212,9 @@ def _triplets(
     if gate is not None and fades is not None and fade_by_edge is not None:
         gates = _gates(gate, of_two_neighbours(_pair_numbers(gate)))
         embedded = embedded + embedded * gates * (fades * fade_by_edge.own_row()).T
-    of_edge = (embedded * (dots * of_two_neighbours(weights)).T).sum(0)
+    is_uniform = (weights == weights[0, 0]).all()
+    weighted = dots * (float(weights[0, 0]) if is_uniform else of_two_neighbours(weights))
+    of_edge = (embedded * weighted.T).sum(0)
 
     builder.begin(ONE)
     return of_edge.sum(0)

@@ -172,6 +172,7 @@ class _LayerReader:
         if self.has_convolution:
             factor = next(factors) if has_convolution_update else None
             convolution = lift_dense(fields.take("proj_g1g2"), factor=factor)
+            require(not convolution.bias.any(), "the projection of its convolution has a bias")
         mixed = lift_dense(fields.take("linear1"), self.activation, next(factors))
         attention = None
         if self.has_node_attention:

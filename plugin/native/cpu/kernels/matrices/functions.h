@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/activations.h"
+#include "cpu/kernels/matrices/moves.h"
 #include "cpu/kernels/matrices/table.h"
 #include "cpu/kernels/simd.h"
 
@@ -28,37 +29,46 @@ DPRUN_INLINE void map_vectors(Matrix<T> x, Matrix<T> values, const Matrix<T>* sl
   });
 }
 
-// Tells whether all values are below a bound. One in the padding may make it say no.
-template <class T>
-bool is_below(const Matrix<T>& x, T bound) {
-  Vec<T> n_others{};
-  for (int row = 0; row < x.rows; ++row) {
-    Vec<T> largest = splat(bound - 1);
-    for (int column = 0; column < x.columns; column += kLanes<T>) {
-      const Vec<T> value = load(x.data + row * x.row_stride + column);
-      largest = value > largest ? value : largest;
-    }
-    n_others += largest < bound ? Vec<T>{} : splat<T>(1);
-  }
-  return sum_of_lanes(n_others) == 0;
-}
-
 template <class T, Activation Kind>
-void activate_matrix(T parameter, const Matrix<T>& x, const Matrix<T>& values,
-                     const Matrix<T>* slopes) {
-  if constexpr (Kind == Activation::silut) {  // It is mostly silu, which is much less work.
-    if (is_below(x, parameter)) return activate_matrix<T, Activation::silu>(0, x, values, slopes);
+void activate_rows(T parameter, const Matrix<T>& x, const Matrix<T>& values,
+                   const Matrix<T>* slopes) {
+  if constexpr (Kind == Activation::silut) {
+    // It is mostly silu, which is much less work. A value in the padding may make it start again.
+    Vec<T> largest = splat(parameter - 1);
+    map_vectors(x, values, slopes, [&](Vec<T> z) __attribute__((always_inline)) {
+      largest = z > largest ? z : largest;
+      return activation<T, Activation::silu>(z, 0);
+    });
+    if (sum_of_lanes(largest < parameter ? Vec<T>{} : splat<T>(1)) == 0) return;
   }
   map_vectors(x, values, slopes, [=](Vec<T> z) __attribute__((always_inline)) {
     return activation<T, Kind>(z, parameter);
   });
 }
 
+// Goes through a few rows at a time, and fetches ahead in between.
+template <class T, Activation Kind>
+void activate_matrix(T parameter, const Matrix<T>& x, const Matrix<T>& values,
+                     const Matrix<T>* slopes, Lookahead& lookahead) {
+  constexpr int kValuesAtOnce = 64 * kLanes<T>;
+  const int step = 1 + kValuesAtOnce / (x.columns + kLanes<T>);
+  for (int row = 0; row < x.rows; row += step) {
+    const int n_rows = step < x.rows - row ? step : x.rows - row;
+    const auto part_of = [=](const Matrix<T>& whole) {
+      return Matrix<T>{whole.data + row * whole.row_stride, n_rows, whole.columns, whole.row_stride,
+                       whole.column_stride};
+    };
+    fetch_ahead(lookahead, n_rows * x.columns * kWorkOfAFunction);
+    const Matrix<T> of_slopes = part_of(slopes ? *slopes : values);
+    activate_rows<T, Kind>(parameter, part_of(x), part_of(values), slopes ? &of_slopes : nullptr);
+  }
+}
+
 // Returns sin(x) and cos(x). It loses no digits for |x| up to 1e4.
 template <class T>
 DPRUN_INLINE Activated<T> sine(Vec<T> x) {
   constexpr bool is_single = std::is_same_v<T, float>;
-  constexpr T rounder = is_single ? 0x1.8p23 : 0x1.8p52;
+  constexpr T rounder = kRounder<T>;
   // This is pi in three parts, the first two so short that their products with n are exact.
   constexpr T pi_high = 3.140625;
   constexpr T pi_middle = 0x1.fb4p-11;
@@ -80,7 +90,7 @@ DPRUN_INLINE Activated<T> sine(Vec<T> x) {
 
 template <class T>
 void apply_function(const Pointmap<T>& function, const Matrix<T>& x, const Matrix<T>& values,
-                    const Matrix<T>* slopes) {
+                    const Matrix<T>* slopes, Lookahead& lookahead) {
   using Result = Activated<T>;
   const T first = function.first;
   const T second = function.second;
@@ -90,7 +100,7 @@ void apply_function(const Pointmap<T>& function, const Matrix<T>& x, const Matri
 #define DPRUN_KERNEL(name) activate_matrix<T, Activation::name>,
       static constexpr Kernel by_kind[] = {DPRUN_EACH_ACTIVATION(DPRUN_KERNEL)};
 #undef DPRUN_KERNEL
-      return by_kind[static_cast<int>(function.activation)](first, x, values, slopes);
+      return by_kind[static_cast<int>(function.activation)](first, x, values, slopes, lookahead);
     }
     case FunctionKind::exp:
       return map_vectors(x, values, slopes, [](Vec<T> z) {

@@ -58,6 +58,17 @@ void transpose_matrix(const Matrix<T>& from_at, const Matrix<T>& to_at) {
   }
 }
 
+// Asks for the lines that are due with some work. Too many at once would wait for each other.
+DPRUN_INLINE void fetch_ahead(Lookahead& lookahead, int work) {
+  constexpr int kForReading = 0;
+  constexpr int kIntoL2 = 2;
+  const void* const* next = lookahead.next;
+  const ptrdiff_t due = 1 + ptrdiff_t(float(work) * lookahead.lines_per_work);
+  const void* const* const end = due < lookahead.end - next ? next + due : lookahead.end;
+  while (next != end) __builtin_prefetch(*next++, kForReading, kIntoL2);
+  lookahead.next = next;
+}
+
 template <class T>
 void move_row(const T* from, int length, T* to, bool adds) {
   int at = 0;

@@ -1,6 +1,7 @@
 // The product of two small matrices, neither of which is packed.
 #pragma once
 
+#include "cpu/kernels/matrices/moves.h"
 #include "cpu/kernels/matrices/sums.h"
 #include "cpu/kernels/matrices/table.h"
 #include "cpu/kernels/simd.h"
@@ -11,25 +12,23 @@ namespace {
 // A panel of the result is at most so many vectors wide.
 constexpr int kWidestPanel = DPRUN_VECTOR_BYTES == 64 ? 4 : 3;
 
-// A cache line can come from memory in the time of so many multiplications of vectors.
-constexpr int kWorkPerLine = 64;
-
-DPRUN_INLINE void fetch_ahead(Lookahead& lookahead, int n_lines) {
-  constexpr int kMostAtOnce = 16;  // More would have to wait for each other.
-  constexpr int kForReading = 0;
-  constexpr int kIntoL2 = 2;
-  const void* const* next = lookahead.next;
-  for (int k = 0; k < n_lines && k < kMostAtOnce && next != lookahead.end; ++k) {
-    __builtin_prefetch(*next++, kForReading, kIntoL2);
-  }
-  lookahead.next = next;
-}
-
 // Computes the result's corner of Rows rows and Vectors vectors, from a row and a column on.
 template <int Rows, int Vectors, class T>
 DPRUN_INLINE void multiply_corner(const Product<T>& product, int row, int column,
                                   const Matrix<T>& result, bool adds) {
-  Vec<T> sums[Vectors][Rows] = {};
+  // A last addend of one row, such as a bias, is what the sums start from.
+  int n_addends = product.n_addends;
+  Vec<T> start[Vectors] = {};
+  if (n_addends > 0 && product.addends[n_addends - 1].row_stride == 0) {
+    each_vector<Vectors>(product.addends[--n_addends], {0, column, false},
+                         [&](int v, Vec<T> x) { start[v] = x; });
+  }
+  Vec<T> sums[Vectors][Rows];
+  DPRUN_UNROLL
+  for (int v = 0; v < Vectors; ++v) {
+    DPRUN_UNROLL
+    for (int r = 0; r < Rows; ++r) sums[v][r] = start[v];
+  }
   const T* a_rows[Rows];
   DPRUN_UNROLL
   for (int r = 0; r < Rows; ++r) a_rows[r] = product.a.data + (row + r) * product.a.row_stride;
@@ -56,7 +55,7 @@ DPRUN_INLINE void multiply_corner(const Product<T>& product, int row, int column
       each_vector<Rows>(addend, strip, [&](int r, Vec<T> x) { sums[v][r] += x; });
     }
   };
-  for (int k = adds ? -1 : 0; k < product.n_addends; ++k) add(k < 0 ? result : product.addends[k]);
+  for (int k = adds ? -1 : 0; k < n_addends; ++k) add(k < 0 ? result : product.addends[k]);
 
   T* target = result.data + row * result.row_stride + column;
   const ptrdiff_t target_step = result.row_stride;
@@ -77,7 +76,7 @@ void multiply_panel(const Product<T>& product, int column, int width, const Matr
   // Each row needs a register for its address, which allows no more than 8.
   constexpr int kRows = kAccumulators / Vectors < 8 ? kAccumulators / Vectors : 8;
   in_runs<kRows>(0, result.rows, [&](int row, auto rows) {
-    fetch_ahead(*product.lookahead, rows * Vectors * product.a.columns / kWorkPerLine);
+    fetch_ahead(*product.lookahead, rows * Vectors * kLanes<T> * product.a.columns);
     multiply_corner<rows, Vectors>(product, row, column, result, adds);
   });
 }

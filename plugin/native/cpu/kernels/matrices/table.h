@@ -42,11 +42,15 @@ struct Sum {
   const Matrix<T>* factors;  // those of all terms, in order
 };
 
-// These are cache lines that will soon be needed. A product fetches some while it computes.
+// These are cache lines that will soon be needed. Kernels with much work fetch some as they go.
 struct Lookahead {
   const void* const* next;
   const void* const* end;
+  float lines_per_work;  // The unit of work is a multiplication of two values.
 };
+
+// A function of a value takes about as long as so many multiplications.
+constexpr int kWorkOfAFunction = 12;
 
 // This is the matrix product a b, plus some further matrices.
 template <class T>
@@ -76,7 +80,7 @@ struct MatrixKernels {
   void (*product)(const Product<T>&, const Matrix<T>& result, bool adds);
   // The slopes may be null.
   void (*function)(const Pointmap<T>&, const Matrix<T>& x, const Matrix<T>& values,
-                   const Matrix<T>* slopes);
+                   const Matrix<T>* slopes, Lookahead& lookahead);
   // Takes the softmax of each column. `null` may be a further row of logits, with no result.
   void (*softmax)(const Matrix<T>& logits, const Matrix<T>* null, const Matrix<T>& result);
   void (*transpose)(const Matrix<T>& from, const Matrix<T>& to);
