@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import tempfile
 import warnings
+import zipfile
 from pathlib import Path
 
 from ase.io import read
@@ -82,6 +83,21 @@ def files_of(bench: Bench, name: str) -> list[Path]:
         return [frozen]
 
 
+def for_python(file: Path) -> Path:
+    """Return a file in a form that DeePMD-kit opens in Python.
+
+    Its torch fails on the archive inside a `.pt2`, which only serves runs over several ranks.
+    """
+    if file.suffix != ".pt2":
+        return file
+    target = file.with_suffix(".one_rank.pt2")
+    with zipfile.ZipFile(file) as whole, zipfile.ZipFile(target, "w") as part:
+        for name in whole.namelist():
+            if not name.endswith(".pt2"):
+                part.writestr(name, whole.read(name))
+    return target
+
+
 def floors_of(bench: Bench, file: Path, start: Start) -> float:
     """Return how many times as long a run takes as the model's arithmetic at the GEMM rate.
 
@@ -122,7 +138,7 @@ def dpa(bench: Bench) -> None:
         files = files_of(bench, name)
         for host in HOSTS:
             starts = {"dprun": bench.water_run(host, model=files[0], rep=1, steps=20)}
-            for file in files:
+            for file in files if host == "LAMMPS" else map(for_python, files):
                 if host != "LAMMPS" or file.suffix != ".pt":  # Its plugin reads no checkpoint.
                     starts[file.suffix] = bench.water_run(
                         host, "deepmd", model=file, rep=1, steps=3

@@ -119,7 +119,8 @@ def start_lammps(
     """
     launcher = [executables / "mpiexec", "-n", ranks] if ranks > 1 else []
     settings = ["-var", "model", model, "-var", "rep", rep, "-var", "steps", steps]
-    command = [*launcher, executables / "lmp", "-in", script, "-log", "none", *settings]
+    wrapper = ["-in", HERE / "inputs" / "in.mapped", "-var", "script", script]
+    command = [*launcher, executables / "lmp", *wrapper, "-log", "none", *settings]
     return Run(command, script.parent, **variables)
 
 

@@ -61,11 +61,9 @@ def evaluate(path):
 def torch_model_of(tree):
     if tree["type"] == "spin_ener":
         return SpinEnergyModel.deserialize(tree).eval()
-    parts = tree.get("models", [tree])
-    has_only_tables = "compress" in parts[0]["descriptor"] and "se_e2" in str(
-        parts[0]["descriptor"]["type"]
-    )
-    if parts[0]["descriptor"]["type"] == "SeZM" or has_only_tables:
+    descriptor = tree.get("models", [tree])[0]["descriptor"]
+    has_tables_by_type = descriptor["type"] == "se_e2_a" and "compress" in descriptor
+    if descriptor["type"] == "SeZM" or has_tables_by_type:
         from deepmd.pt_expt.model import BaseModel
 
         return BaseModel.deserialize(tree).eval()

@@ -4,8 +4,8 @@ import dprun.torch
 import numpy as np
 import pytest
 from kinds.kind_cases import kind_cases
+from public.saved_cases import INEXPRESSIBLE, convert, precision_kept, shake
 from support.cases import cases
-from support.saving import INEXPRESSIBLE, convert, precision_kept, shake
 from support.tolerances import assert_agree
 
 pytestmark = [

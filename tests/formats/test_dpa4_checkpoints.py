@@ -68,3 +68,10 @@ def test_a_lora_adapter_is_added_to_its_matrix(state, tmp_path):
     }
     want = evaluate(DeepPot(DPA4), alloy(1))
     assert_agree(evaluate(opened(state, tmp_path), alloy(1)), want, "rounding")
+
+
+def test_spins_as_virtual_atoms_are_refused(state, tmp_path):
+    spin = {"use_spin": [True, False], "virtual_scale": [0.3]}
+    state["model"]["_extra_state"]["model_params"]["spin"] = spin
+    with pytest.raises(DprunError, match="scheme = 'deepspin'"):
+        opened(state, tmp_path)

@@ -16,7 +16,7 @@ TENSORS = [
     *("tf_polar", "tf_polar_attention", "pt_polar", "pt_polar_dpa3"),
 ]
 SCALARS = ["tf_dos", "pt_dos", "pt_property", "pt_population"]
-SPINS = ["tf_spin", "pt_spin", "pt_spin_attention", "pt_spin_dpa2"]
+SPINS = ["tf_spin", "pt_spin", "pt_spin_attention", "pt_spin_dpa2", "pt_spin_dpa4"]
 
 
 def opened(names):
@@ -134,8 +134,10 @@ def test_an_intensive_property_is_a_mean():
 def test_spins_rotate_with_the_atoms(spin_model):
     frame = frame_for(spin_model)
     before = results_of(spin_model, frame)
-    after = results_of(spin_model, deformed(frame, TURN) | {"spin": frame["spin"] @ TURN})
-    want = {name: before[name] @ TURN for name in ("forces", "force_mag")}
+    # DPA-4 tells a structure from its mirror image.
+    turn = -TURN if "dpa4" in str(spin_model.model_file) else TURN
+    after = results_of(spin_model, deformed(frame, turn) | {"spin": frame["spin"] @ turn})
+    want = {name: before[name] @ turn for name in ("forces", "force_mag")}
     want |= {"energy": before["energy"], "virial": TURN.T @ before["virial"].reshape(3, 3) @ TURN}
     assert_agree(after, want, "rounding")
 

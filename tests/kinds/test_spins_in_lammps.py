@@ -12,6 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:an atom has:dprun.DprunWarning")
 LOCAL = fixture("pt_spin")
 GRAPH = fixture("tf_spin")
 PASSING = fixture("pt_spin_dpa2")
+NATIVE = fixture("pt_spin_dpa4")
 NO_SKIN = "neighbor 0 bin"
 
 
@@ -31,6 +32,7 @@ def in_python(path, atoms):
     [
         (LOCAL, 1, ""),
         (LOCAL, 2, "newton off"),
+        (NATIVE, 2, ""),
         pytest.param(GRAPH, 4, "", marks=pytest.mark.long),
         pytest.param(PASSING, 1, "", marks=pytest.mark.long),
         pytest.param(PASSING, 4, "", marks=pytest.mark.long),
@@ -41,12 +43,12 @@ def test_as_in_python(path, ranks, before, lmp):
     atoms = with_spins(sheared(alloy()))
     got, _ = run_with_spins(lmp, atoms, style(path), f"{NO_SKIN}\nrun 0", ranks, before)
     want = in_python(path, atoms)
-    if path == PASSING:  # Its virial has no one way to be shared out.
+    if path in (PASSING, NATIVE):  # Its virial has no one way to be shared out.
         del want["atom_virial"]
     assert_agree(got, want, "rounding")
 
 
-@pytest.mark.parametrize("path", [LOCAL, PASSING])
+@pytest.mark.parametrize("path", [LOCAL, PASSING, NATIVE])
 @pytest.mark.long
 def test_empty_ranks(path, lmp):
     atoms = with_spins(with_an_empty_half(alloy()))

@@ -10,13 +10,13 @@ import numpy as np
 from .._base.errors import CannotLiftError, CannotWriteError, DprunError, DprunWarning, InputError
 from .._base.files import PathLike, written_whole
 from ..description.descriptors import LocalDescriptor
+from ..description.elements import types_of, with_only
 from ..description.model import Description, Term
 from ..engines.interface import Engine
 from ..engines.verify import difference, engine_without_torch
 from ..formats import ModelFile
 from ..formats.serialised.descriptors import shared_list_length
 from ..formats.serialised.writing.model import write_dp
-from .elements import types_of, with_only
 
 # DeePMD-kit tells a file's format from its name, and these stand for others than HDF5.
 _OTHER_SUFFIXES = ".pb .pth .pt .pt2 .pte .yaml .yml .savedmodel .savedmodeltf .jax .hlo .json .pd"

@@ -1,6 +1,8 @@
 """What a front end needs to know about any model, lifted or not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -75,6 +77,12 @@ class Spins:
 
     def __post_init__(self) -> None:
         require_array(np.array(self.scales), (len(self.virtual_types),), "virtual_scale")
+
+    @classmethod
+    def of_doubled_types(cls, scales: Sequence[float]) -> Self:
+        """Return the spins of a PyTorch model, where even an atom with none has a virtual atom."""
+        n_types = len(scales)
+        return cls(tuple(range(n_types, 2 * n_types)), tuple(scales), strains_spins=False)
 
 
 @dataclass(frozen=True)

@@ -239,9 +239,9 @@ class Zbl(nn.Module):
         self.register_buffer("screenings", _float64(potential.screenings))
 
     def forward(self, nearest: Nearest, types: Tensor) -> Tensor:
-        present = nearest.within(self.cutoff)
-        r = torch.where(present[..., None], nearest.vectors, 1.0).double().norm(dim=-1)
         pairs = (types[:, None], nearest.types.clamp(min=0))
+        present = nearest.within(self.cutoff) & (self.strengths[pairs] != 0)
+        r = torch.where(present[..., None], nearest.vectors, 1.0).double().norm(dim=-1)
         energies: Tensor = zbl.repulsion(torch, r, self.strengths[pairs], self.screenings[pairs])
         totals: Tensor = (energies * present).sum(1)
         return totals

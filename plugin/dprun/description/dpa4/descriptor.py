@@ -14,6 +14,7 @@ from ..parts import parts_in
 from ..protocol import Descriptor
 from .atoms import FeedForward
 from .convolution import Convolution
+from .spins import SpinInputs
 
 DEGREE_FLOOR = 0.25
 """What is added to an atom's sum of squared envelopes, whose root divides its first features."""
@@ -141,6 +142,7 @@ class Dpa4Descriptor(Descriptor):
 
     Without it they are zero, and the scalars are the embedding.
     """
+    spins: SpinInputs | None
     blocks: tuple[Block, ...]
     readouts: tuple[FeedForward, ...]
     splits_virial: bool

@@ -16,7 +16,6 @@ from ...description.info import ENERGY, ModelInfo, Output, Spins
 from ...formats.archive import rewrite
 from ...formats.kinds import output_named
 from ...formats.pytorch.torchscript import SPIN_CLASS, require_no_modifier
-from ...formats.serialised.lift import doubled_types
 from ..programs.patch import Patch
 from ..programs.program import PatchResult
 from ..programs.torch_program import TorchProgram
@@ -78,7 +77,7 @@ class TorchScriptProgram(TorchProgram):
         module = _load_module(path, device)
         spins = None
         if module.original_name == SPIN_CLASS:  # Only the energy model inside it is run.
-            spins = doubled_types(module.virtual_scale_mask.tolist())
+            spins = Spins.of_doubled_types(module.virtual_scale_mask.tolist())
             module = module.backbone_model
         self._module = module
         for parameter in module.parameters():

@@ -61,6 +61,8 @@ def compiled_dpa4_tree(path: Path, options: Tree) -> Tree:
     ]
     if inlined or fitting_type not in FITTING_TYPES:
         raise _lost(f"the weights that go with {inlined[0] if inlined else fitting_type}")
+    if options.get("spin"):
+        raise _lost("the weights that go with spin")
     n_types = len(options["type_map"])
     descriptor = Options.of(descriptor_config(options), n_types)
 

@@ -11,6 +11,7 @@ from ..serialised.dpa4.model import ZBL_TYPE
 from ..serialised.fields import Fields
 from ..trees import Tree
 from .module_trees import TRAINING_OPTIONS, fitting_tree, nest_arrays
+from .spins import types_with_spin
 
 _NETWORK = "fitting_net.filter_layers.networks.0."
 # The backend pt-expt names a gated layer's arrays without this part.
@@ -59,6 +60,10 @@ def descriptor_config(options: Tree) -> Tree:
     if str(options.get("bridging_method", "none")).lower() not in ("none", ""):
         config["inner_clamp_r_inner"] = options.get("bridging_r_inner", 0.5)
         config["inner_clamp_r_outer"] = options.get("bridging_r_outer", 0.8)
+    if spin := options.get("spin"):
+        if (scheme := str(spin.get("scheme", "deepspin")).lower()) != "native":
+            raise CannotLiftError(f"it is a DPA-4 model whose spin has scheme = {scheme!r}")
+        config["use_spin"] = types_with_spin(spin["use_spin"], options["type_map"]).tolist()
     return config
 
 
@@ -70,8 +75,6 @@ def dpa4_tree(options: Tree, arrays: Tree, backend: str) -> Tree:
         arrays: The arrays of its `atomic_model`, by the names that the PyTorch backend has.
     """
     options = with_short_bridging(options)
-    if options.get("spin"):
-        raise CannotLiftError("it is a DPA-4 model with the option spin")
     if backend == "pt" and not is_dpa4(options.get("type")):
         raise CannotLiftError("it has a DPA-4 descriptor in a model of another type than dpa4")
     fields = Fields(options, "model")
@@ -90,6 +93,7 @@ def dpa4_tree(options: Tree, arrays: Tree, backend: str) -> Tree:
         "fitting": _fitting_tree(fields.take("fitting_net", {}), learned),
         "out_bias": arrays["out_bias"],
         "out_std": arrays["out_std"],
+        "has_spins": bool(options.get("spin")),
     } | fields.rest()
     has_direct_forces = any(name.startswith("dens_fitting_net.") for name in arrays)
     if backend == "pt" or has_direct_forces:

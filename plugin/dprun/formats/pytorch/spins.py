@@ -5,9 +5,11 @@ them too, but they are excluded.
 """
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 
+from ..._base.arrays import Array
 from ..serialised.fields import Fields
 from ..trees import Tree
 
@@ -25,14 +27,18 @@ def spin_tree(options: Tree) -> Tree:
         chosen = fields.take("use_spin")
         given_scales = np.ravel(fields.take("virtual_scale"))
 
-    if chosen and isinstance(chosen[0], bool):
-        has_spin = np.array(chosen)
-    else:  # It lists elements, or their types.
-        has_spin = np.array([name in chosen or k in chosen for k, name in enumerate(type_map)])
+    has_spin = types_with_spin(chosen, type_map)
     scales = np.zeros(len(type_map))
     is_for_all = len(given_scales) == len(type_map)
     scales[slice(None) if is_for_all else has_spin] = given_scales
     return {"use_spin": has_spin, "virtual_scale": scales}
+
+
+def types_with_spin(use_spin: list[Any], type_map: list[str]) -> Array:
+    """Return a mask from the option `use_spin`, which is one, or lists elements or their types."""
+    if use_spin and isinstance(use_spin[0], bool):
+        return np.array(use_spin)
+    return np.array([name in use_spin or kind in use_spin for kind, name in enumerate(type_map)])
 
 
 def backbone_options(options: Tree, spin: Tree) -> Tree:

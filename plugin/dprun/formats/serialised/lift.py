@@ -18,7 +18,7 @@ from .descriptors import lift_descriptor
 from .descriptors.local import LiftedDescriptor, pair_mask
 from .dpa4.descriptor import lift_dpa4
 from .dpa4.fitting import FITTING_TYPES
-from .dpa4.model import as_standard, lift_zbl
+from .dpa4.model import as_standard, lift_zbl, with_spin_carriers
 from .fields import Fields
 from .fitting import lift_aparam, lift_fittings, lift_parameters
 from .readouts import lift_readout, output_of_fitting
@@ -61,12 +61,14 @@ def lift_serialised(tree: Tree, also_hidden: Array | None = None) -> Description
         else:
             model = _lift_combination(fields, hidden, type_map)
         out_bias = _take_out_bias(fields)
+        has_spins = fields.take("has_spins", False)
         if (inert_types := fields.take("zbl", None)) is not None:
             unrepelled = hidden | is_excluded[:, None] | np.isin(range(n_types), inert_types)
             model = replace(model, zbl=lift_zbl(type_map, unrepelled))
     if output != ENERGY:
         return _without_output(model, is_excluded)
-    return _with_bias_and_exclusions(model, out_bias, is_excluded)
+    model = _with_bias_and_exclusions(model, out_bias, is_excluded)
+    return with_spin_carriers(model, has_spins=has_spins)
 
 
 def _lift_spin_model(tree: Tree) -> Description:
@@ -79,13 +81,7 @@ def _lift_spin_model(tree: Tree) -> Description:
             scales = np.multiply(spin.take("virtual_scale"), spin.take("use_spin"))
     if model.output != ENERGY:
         raise CannotLiftError(f"it has spins and gives a {model.output.name}")
-    return replace(model, spins=doubled_types(scales.tolist()))
-
-
-def doubled_types(scales: Sequence[float]) -> Spins:
-    """Return the spins of a PyTorch model. Even an atom with no spin has a virtual atom there."""
-    n_types = len(scales)
-    return Spins(tuple(range(n_types, 2 * n_types)), tuple(scales), strains_spins=False)
+    return replace(model, spins=Spins.of_doubled_types(scales.tolist()))
 
 
 def _take_out_bias(fields: Fields) -> Array | None:

@@ -16,13 +16,17 @@ from ..functions import optional, parameter
 from ..messages import MessagePassing, Messages, State, Step
 from .atoms import FeedForward, as_features, normalised
 from .convolution import Convolution, Edges
+from .spins import SpinInputs
 
 
 class Surroundings(NamedTuple):
     """The state from which the first features are made."""
 
-    openness: Tensor
-    """The weight of all that each atom sends, which only a bridge makes less than 1, [atoms, 1]."""
+    own: Tensor
+    """Each atom's *openness*, and then any spin, [atoms, 1 or 4].
+
+    The openness weighs all that the atom sends. Only a bridge makes it less than 1.
+    """
     distances: Tensor
     """The lengths of the edges as the networks see them, [atoms, columns, 1]."""
     directions: Tensor
@@ -85,14 +89,24 @@ class Seed(nn.Module):
         self.norms = _parameters(seed.norms, dtype)
         self.log_strengths = _parameters(seed.log_strengths, dtype)
 
-    def forward(self, scalars: Tensor, around: Surroundings, basis: Tensor, s: Tensor) -> Tensor:
-        """Return the atoms' first scalars. `s` is the weight of each edge in the descriptor."""
+    def forward(
+        self,
+        scalars: Tensor,
+        around: Surroundings,
+        basis: Tensor,
+        rows: Tensor,
+        row_factors: Tensor,
+    ) -> Tensor:
+        """Return the atoms' first scalars.
+
+        `rows` is [atoms, columns, 4 or more], and the sum for each of those has a factor.
+        """
         of_senders = self.embedding[around.sender_types]
         of_centres = self.embedding[around.types, None].expand_as(of_senders)
         inputs = [self._two_layers(basis, self.basis_matrices), of_senders, of_centres]
         embedded = self._two_layers(torch.cat(inputs, dim=-1), self.matrices)
-        sums = torch.cat([s, s * around.directions], dim=-1).mT @ embedded
-        descriptor = (sums.mT @ sums[..., : self.axis]).flatten(1)
+        sums = rows.mT @ embedded
+        descriptor = ((sums.mT * row_factors) @ sums[..., : self.axis]).flatten(1)
 
         changes = []
         for index, logits in enumerate((descriptor @ self.output).chunk(2, dim=1)):
@@ -120,41 +134,59 @@ class FirstFeatures(Step):
         self.seed = None
         if descriptor.seed is not None:
             self.seed = Seed(descriptor.seed, descriptor.activation, dtype)
+        self.spins = None
+        if descriptor.spins is not None:
+            self.spins = SpinInputs(descriptor.spins, descriptor.activation, dtype)
         self.rotation_steps = [
             [array.tolist() for array in harmonics.rotation_step(degree, self.top_order)]
             for degree in range(1, self.top_degree + 1)
         ]
 
     def messages(self, nodes: Tensor) -> list[Tensor]:
-        """Return the atoms' openness, which is their only feature so far."""
+        """Return `Surroundings.own`, which is all the features that atoms have so far."""
         return [nodes]
 
     def forward(self, state: State, messages: list[Messages]) -> State:
-        """Return the first state of the blocks. Without a bridge, it needs no messages."""
+        """Return the first state of the blocks. Only a bridge or spins need messages."""
         around = Surroundings(*state)
         envelope = self.envelope.of(torch, around.distances) * around.present
-        openness = messages[0].gathered() if messages else 1
+        received = messages[0].gathered() if messages else torch.ones_like(envelope)
         basis = self.radial.basis(around.distances)
         radial = (self.radial(basis) * envelope).unflatten(-1, (self.top_degree + 1, -1))
         rotations = self._rotations(around.directions)
         of_centres = self.embedding[around.types] + around.conditions
         of_senders = self.embedding[around.sender_types] + around.conditions[:, None]
 
-        if self.seed is None:
-            x = as_features(of_centres, rotations.shape[-1])
-        else:
+        if self.spins is not None:
+            of_centres = of_centres + self.spins.scalars(around.own[:, 1:], around.types)
+            of_senders = of_senders + self.spins.scalars(received[..., 1:], around.sender_types)
+
+        x = as_features(of_centres, rotations.shape[-1])
+        if self.seed is not None:
             n_neighbours = envelope.square().sum(1, keepdim=True)
-            shares = openness * (n_neighbours + described.DEGREE_FLOOR).rsqrt()
-            scalars = self.seed(of_centres, around, basis, shares * envelope / around.distances)
+            shares = received[..., :1] * (n_neighbours + described.DEGREE_FLOOR).rsqrt()
+            s = shares * envelope / around.distances
+            rows = torch.cat([s, s * around.directions], dim=-1)
+            row_factors = rows.new_ones(4)
             # The rows of the order 0 are the harmonics of the edge's direction.
             weighted = rotations[:, :, 0, 1:, 1:] * shares[..., None]
             others = torch.einsum("aeld,aelc->adc", weighted, radial[:, :, 1:])
+            if self.spins is not None and self.spins.in_seed is not None:
+                spins = received[..., 1:] * shares * envelope
+                rows = torch.cat([rows, spins], dim=-1)
+                row_factors = torch.cat([row_factors, self.spins.in_seed.expand(3)])
+                vectors = self.spins.vectors(spins, self.spins.of_senders[around.sender_types])
+                others = others + pad(vectors.sum(1), (0, 0, 0, others.shape[1] - 3))
+            scalars = self.seed(of_centres, around, basis, rows, row_factors)
             x = torch.cat([scalars[:, None], others], dim=1)
+        if self.spins is not None:
+            vectors = self.spins.vectors(around.own[:, 1:], self.spins.own[around.types])
+            x = x + pad(vectors, (0, 0, 1, x.shape[1] - 4))
 
         edges = Edges(
             rotations=rotations,
             radial=radial + (of_centres[:, None] + of_senders)[:, :, None],
-            weights=(envelope.square() * openness)[..., 0],
+            weights=envelope[..., 0].square() * received[..., 0],
         )
         return (x.flatten(1), *edges)
 
@@ -201,7 +233,7 @@ class Block(Step):
 
 
 class Dpa4Descriptor(MessagePassing):
-    """DPA-4. With a bridge, the first features need messages, and so are a step of their own."""
+    """DPA-4. With a bridge or spins, the first features need messages, and so are a step."""
 
     hidden: Tensor
 
@@ -212,8 +244,9 @@ class Dpa4Descriptor(MessagePassing):
         self.register_buffer("hidden", torch.tensor(descriptor.hidden))
         self.charge_spin = optional(ChargeSpin, descriptor.charge_spin, dtype)
         first = FirstFeatures(descriptor, dtype)
-        self.first = None if descriptor.bridge else first
-        self.steps = nn.ModuleList([first] if descriptor.bridge else [])
+        is_a_step = descriptor.bridge is not None or descriptor.spins is not None
+        self.first = None if is_a_step else first
+        self.steps = nn.ModuleList([first] if is_a_step else [])
         self.steps.extend(Block(block, activation, dtype) for block in descriptor.blocks)
         self.readouts = nn.Sequential(
             *(FeedForward(update, activation, dtype) for update in descriptor.readouts)
@@ -228,17 +261,20 @@ class Dpa4Descriptor(MessagePassing):
         lengths = vectors.norm(dim=-1, keepdim=True)
 
         distances = lengths
-        openness = vectors.new_ones(types.shape[0], 1)
+        own = vectors.new_ones(types.shape[0], 1)
         if (bridge := self.description.bridge) is not None:
             distances = bridge.seen_distance(torch, lengths)
             factors = torch.where(present[..., None], bridge.openness(torch, distances), 1.0)
-            openness = factors.prod(1)
+            own = factors.prod(1)
+        if self.description.spins is not None:
+            spins = cast(SpinInputs, self.steps[0].spins).carried(nearest, types)
+            own = torch.cat([own, spins], dim=1)
         conditions = vectors.new_zeros(types.shape[0], self.description.size)
         if self.charge_spin is not None:
             conditions = conditions + self.charge_spin(charge_spin)
 
         around = Surroundings(
-            openness=openness,
+            own=own,
             distances=distances,
             directions=vectors / lengths,
             present=present[..., None],

@@ -202,7 +202,8 @@ def _triplets(
     def of_two_neighbours(table: Array) -> Value:
         def matrices(edges: Edges) -> Array:
             _, types = edges.pairs
-            return table.take(len(table) * types[:, :, None] + types[:, None])
+            values: Array = table.take(len(table) * types[:, :, None] + types[:, None])
+            return values
 
         return rows.edges.input(rows.edges.count, rows.edges.count, matrices).own_row()
 

@@ -28,6 +28,7 @@ from ....description.dpa4.convolution import (
     EdgeLayer,
 )
 from ....description.dpa4.descriptor import Block, Dpa4Descriptor, Envelope, Radial, Seed
+from ....description.dpa4.spins import SpinInputs
 from ....description.networks import Layer
 from .options import Options, ProductOptions
 
@@ -79,6 +80,7 @@ def build_descriptor(
         charge_spin=charge_spin,
         radial=radial,
         seed=seed,
+        spins=_spins(options, root),
         blocks=blocks,
         readouts=tuple(_readout(options, root / name) for name in [*names, "output_ffn"]),
         splits_virial=is_of_pytorch,
@@ -101,6 +103,23 @@ def _charge_spin(options: Options, folder: _Folder) -> ChargeSpin | None:
     weight = folder.take("mix_layer.matrix", 2 * width, width)
     mix = Layer(weight, folder.take("mix_layer.bias", width), options.activation)
     return ChargeSpin(charges, spins, mix, options.default_charge_spin)
+
+
+def _spins(options: Options, root: _Folder) -> SpinInputs | None:
+    if options.use_spin is None:
+        return None
+    folder = root / "spin_embedding"
+    channels = options.channels
+    return SpinInputs(
+        has_spin=np.array(options.use_spin),
+        magnitude=(
+            folder.take("mag_layer1.matrix", 1, channels),
+            folder.take("mag_layer2.matrix", channels, channels),
+        ),
+        own=folder.take("adam_spin_vec_weight", options.n_types, channels),
+        of_senders=folder.take("adam_spin_nbr_weight", options.n_types, channels),
+        in_seed=root.take("env_seed_embedding.spin_scale", 1) if options.has_seed else None,
+    )
 
 
 def _radial(options: Options, root: _Folder) -> Radial:

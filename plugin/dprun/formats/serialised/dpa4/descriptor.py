@@ -17,6 +17,8 @@ from .options import Options
 VERSIONS = (1.2, 1.1)
 """The versions of the descriptor that are lifted. They differ only for spins."""
 
+_SPIN_FACTOR = "env_seed_embedding.spin_scale"
+
 # The names of a low-rank adapter's first factors, and of the matrices that they are added to.
 _ADAPTER = re.compile(r"(.*\.)A(_by_l|_m0|_m\.\d+)")
 
@@ -24,6 +26,8 @@ _ADAPTER = re.compile(r"(.*\.)A(_by_l|_m0|_m\.\d+)")
 def lift_dpa4(tree: Tree, hidden: Array) -> Dpa4Descriptor:
     """Lift DPA-4. `hidden` is the mask [types, types] of the pairs that have no edge."""
     arrays = _with_adapters_added(tree["@variables"])
+    if tree.get("@version") == VERSIONS[1] and _SPIN_FACTOR in arrays:  # There it is a root.
+        arrays[_SPIN_FACTOR] = arrays[_SPIN_FACTOR] ** 2
     with Fields(tree | {"@variables": None}, "DPA-4 descriptor") as fields:
         fields.expect("@version", *VERSIONS)
         fields.ignore("@class type env_mat")

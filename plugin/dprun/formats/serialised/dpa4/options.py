@@ -30,7 +30,6 @@ FIXED_OPTIONS: Tree = {
     "node_wise_so3": False,
     "so2_attn_res": "none",
     "so2_norm": False,
-    "use_spin": None,
 }
 """The options of which dprun runs only one value."""
 
@@ -61,6 +60,7 @@ class Options:
     channels: int
     has_charge_spin: bool
     default_charge_spin: tuple[float, ...] | None
+    use_spin: tuple[bool, ...] | None
     n_radial: int
     is_gaussian: bool
     radial_widths: tuple[int, ...]
@@ -101,6 +101,9 @@ class Options:
             is_on_sphere = _is_on_sphere(fields)
             cross, feed_forward = _products(fields)
             default_charge_spin = fields.take("default_chg_spin", None)
+            use_spin = fields.take("use_spin", None)
+            if use_spin is not None and len(use_spin) != n_types:
+                raise _refusal("use_spin", use_spin)
             envelope_terms = _list(fields, "env_exp", [7, 5])
             if not all(0 < terms <= _MOST_REPEATS for terms in envelope_terms):
                 raise _refusal("env_exp", envelope_terms)
@@ -114,6 +117,7 @@ class Options:
                 channels=channels,
                 has_charge_spin=bool(fields.take("add_chg_spin_ebd", False)),
                 default_charge_spin=default_charge_spin and tuple(map(float, default_charge_spin)),
+                use_spin=None if use_spin is None else tuple(map(bool, use_spin)),
                 n_radial=_count(fields, "n_radial", 16, most=math.inf),
                 is_gaussian=_choice(fields, "basis_type", "bessel", "gaussian") == "gaussian",
                 radial_widths=tuple(

@@ -85,6 +85,7 @@ def _config(descriptor: Dpa4Descriptor) -> Tree:
         "channels": descriptor.size,
         "add_chg_spin_ebd": charge_spin is not None,
         "default_chg_spin": charge_spin and charge_spin.default,
+        "use_spin": descriptor.spins and descriptor.spins.has_spin.tolist(),
         "n_radial": len(radial.frequencies),
         "basis_type": "gaussian" if radial.is_gaussian else "bessel",
         "radial_mlp": [matrix.shape[1] for matrix in radial.matrices[:-1]],

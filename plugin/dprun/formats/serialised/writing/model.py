@@ -15,14 +15,15 @@ from ....description.descriptors import Environment, PairDescriptor, TripletDesc
 from ....description.dpa2 import Dpa2Descriptor
 from ....description.dpa3 import Dpa3Descriptor
 from ....description.dpa4.descriptor import Dpa4Descriptor
+from ....description.dpa4.spins import SpinInputs
+from ....description.elements import with_only
 from ....description.info import Spins
 from ....description.model import Description, PairTable, Term
 from ....description.parts import parts_in
 from ....description.protocol import Descriptor
 from ....description.zbl import Zbl
 from ...trees import Tree
-from ..dpa4.model import ZBL_TYPE
-from ..lift import doubled_types
+from ..dpa4.model import NATIVE_SPIN_TYPES, ZBL_TYPE
 from .attention import write_se_atten
 from .dpa2 import write_dpa2
 from .dpa3 import write_dpa3
@@ -213,13 +214,19 @@ def _descriptor(descriptor: Descriptor, type_features: Array, trees: Trees) -> W
 
 
 def _spin_model(model: Description, spins: Spins) -> Tree:
-    doubled = doubled_types(spins.scales)
+    use_spin = [scale != 0 for scale in spins.scales]
+    if any(parts_in(model, SpinInputs)):  # Its virtual atoms are dprun's own.
+        tree = model_tree(with_only(replace(model, spins=None), list(range(len(use_spin)))))
+        spin = {"use_spin": use_spin, "virtual_scale": None}
+        return tree | {"type": NATIVE_SPIN_TYPES[0], "backbone_type": tree["type"], "spin": spin}
+
+    doubled = Spins.of_doubled_types(spins.scales)
     if (spins.virtual_types, spins.strains_spins) != (doubled.virtual_types, doubled.strains_spins):
         raise CannotWriteError("it has the spins of TensorFlow, whose virtual atoms differ")
     return {
         "type": "spin_ener",
         "backbone_model": model_tree(replace(model, spins=None)),
-        "spin": {"use_spin": [scale != 0 for scale in spins.scales], "virtual_scale": spins.scales},
+        "spin": {"use_spin": use_spin, "virtual_scale": spins.scales},
     }
 
 

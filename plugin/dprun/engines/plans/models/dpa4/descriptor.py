@@ -16,6 +16,7 @@ from ..local import Described, no_vectors
 from ..messages import charge_and_spin
 from .atoms import feed_forward, over_root_mean_square
 from .convolution import Edges, convolve, prepare
+from .spins import Spins
 
 # A weight of zero counts as this, so that it has a logarithm.
 _LEAST_WEIGHT = 1e-30
@@ -55,11 +56,20 @@ class _Start:
         builder.begin(ONE)
         self._distances = true_distances = lengths(self._edges.vectors)
         self._openness: Value | float = 1.0
+        openness = None
         if (bridge := descriptor.bridge) is not None:
             self._distances = bridge.seen_distance(ops, true_distances)
             openness = ops.exp(_log(bridge.openness(ops, self._distances)).sum(1))
+        self._spins = None
+        if descriptor.spins is not None:
+            self._spins = Spins(builder, descriptor.spins, descriptor.activation, descriptor.rcut)
+
+        if openness is not None or self._spins is not None:  # Those are messages.
             builder.begin(ONE)
+        if openness is not None:
             self._openness = ops.gather(openness, self._senders.T).T
+        if self._spins is not None:
+            self._spins.receive(self._senders, self._sender_types)
         self._directions = self._edges.vectors * ops.reciprocal(true_distances)
 
     def first_features(self) -> tuple[Value, Edges]:
@@ -78,19 +88,27 @@ class _Start:
             condition = charge_and_spin(self._builder, descriptor.charge_spin)
             of_centre = of_centre + condition
             of_senders = of_senders + condition
+        if self._spins is not None:
+            for_centre, for_senders = self._spins.scalars()
+            of_centre = of_centre + for_centre
+            of_senders = of_senders + for_senders
 
         n_components = fixed((descriptor.top_degree + 1) ** 2)
         if descriptor.seed is None:
             x = ops.assemble([(0, 0, of_centre)], n_components, of_centre.columns)
         else:
             shares = ops.rsqrt((envelope * envelope).sum(1) + DEGREE_FLOOR) * self._openness
-            s = envelope * ops.reciprocal(self._distances) * shares
-            by_degree = [self._first_scalars(descriptor.seed, of_centre, basis, s)]
+            weights = envelope * shares
+            by_degree = [self._first_scalars(descriptor.seed, of_centre, basis, weights)]
             # The rows of the order 0 are the harmonics of the edge's direction.
             sums = (rotations[0] * shares) @ hidden.T
             for degree in range(1, descriptor.top_degree + 1):
                 by_degree.append(sums[harmonics.components_of(degree)] @ last_matrices[:, degree])
+            if self._spins is not None:
+                by_degree[1] = by_degree[1] + self._spins.vectors_of_senders(weights)
             x = ops.stack(by_degree)
+        if self._spins is not None:
+            x = ops.assemble([(0, 0, x), (1, 0, self._spins.own_vectors())], *x.shape)
 
         unchanged = np.repeat(np.eye(descriptor.size)[:, None], descriptor.top_degree + 1, axis=1)
         return x, Edges(
@@ -144,7 +162,7 @@ class _Start:
                 by_order[order].append(row)
         return {order: ops.stack(rows) for order, rows in by_order.items()}
 
-    def _first_scalars(self, seed: Seed, embedded: Value, basis: Value, s: Value) -> Value:
+    def _first_scalars(self, seed: Seed, embedded: Value, basis: Value, weights: Value) -> Value:
         activation = self._descriptor.activation
         first, second = seed.matrices
         type_width = seed.embedding.shape[1]
@@ -155,8 +173,17 @@ class _Start:
         hidden = ops.activate(
             activation, hidden + self._builder.of_types(seed.embedding @ for_centre)
         )
-        sums = ops.stack([s, self._directions * s]) @ hidden @ second
-        descriptor = ops.flatten(sums.T @ sums[:, : seed.axis])
+
+        def products(rows: Value) -> Value:
+            sums: Value = rows @ hidden @ second
+            return ops.flatten(sums.T @ sums[:, : seed.axis])
+
+        s = weights * ops.reciprocal(self._distances)
+        descriptor = products(ops.stack([s, self._directions * s]))
+        inputs = self._descriptor.spins
+        if self._spins is not None and inputs is not None and inputs.in_seed is not None:
+            of_spins = products((self._spins.of_senders * weights.T).T)
+            descriptor = descriptor + of_spins * float(inputs.in_seed.item())
 
         changes = []
         for index, matrix in enumerate(np.hsplit(seed.output, 2)):

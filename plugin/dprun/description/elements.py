@@ -1,4 +1,4 @@
-"""Cuts a model down to some of its elements."""
+"""Makes a model of another one's types: fewer of them, or the same in another order."""
 
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import InputError
-from ..description.descriptors import Environment, Gate, GateOrigin, PairDescriptor
-from ..description.dpa2 import Dpa2Descriptor, TypedTriplets
-from ..description.dpa3 import Dpa3Descriptor
-from ..description.dpa4.descriptor import Dpa4Descriptor, Seed
-from ..description.info import Spins
-from ..description.model import Description, PairTable, Term
-from ..description.readout import Readout
-from ..description.zbl import Zbl
-from ..formats.serialised.lift import doubled_types
+from .descriptors import Environment, Gate, GateOrigin, PairDescriptor
+from .dpa2 import Dpa2Descriptor, TypedTriplets
+from .dpa3 import Dpa3Descriptor
+from .dpa4.descriptor import Dpa4Descriptor, Seed
+from .dpa4.spins import SpinInputs
+from .info import Spins
+from .model import Description, PairTable, Term
+from .readout import Readout
+from .zbl import Zbl
 
 # For each field that goes by type, how many of its first axes do.
 _TYPE_AXES: dict[type, dict[str, int]] = {
@@ -33,6 +33,7 @@ _TYPE_AXES: dict[type, dict[str, int]] = {
     Dpa3Descriptor: {"embedding": 1},
     Dpa4Descriptor: {"embedding": 1, "hidden": 2},
     Seed: {"embedding": 1},
+    SpinInputs: {"has_spin": 1, "own": 1, "of_senders": 1},
 }
 
 
@@ -77,7 +78,9 @@ def with_only(model: Description, types: list[int]) -> Description:
 
     def cut(part: Any) -> Any:
         if isinstance(part, Spins):
-            return doubled_types([part.scales[kind] for kind in types if kind < len(part.scales)])
+            return Spins.of_doubled_types(
+                [part.scales[kind] for kind in types if kind < len(part.scales)]
+            )
         if isinstance(part, tuple):
             return tuple(map(cut, part))
         if not is_dataclass(part) or isinstance(part, type):
