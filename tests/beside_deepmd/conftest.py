@@ -10,6 +10,7 @@ import pytest
 from support.structures import ROOT
 
 RELEASE = "3.2.0"
+NEEDING_TORCH = ["e3nn", "opt_einsum", "opt_einsum_fx", "einops"]
 
 
 @pytest.fixture(scope="session")
@@ -19,8 +20,9 @@ def in_deepmd():
     with (ROOT / "build" / "deepmd.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "installed").exists():
-            words = ["install", "-q", "--upgrade", "--target", folder, f"deepmd-kit=={RELEASE}"]
-            subprocess.run([sys.executable, "-m", "pip", *words], check=True)
+            pip = [sys.executable, "-m", "pip", "install", "-q", "--upgrade", "--target", folder]
+            subprocess.run([*pip, f"deepmd-kit=={RELEASE}"], check=True)
+            subprocess.run([*pip, "--no-deps", *NEEDING_TORCH], check=True)
             # These are built for one release of torch, and only make some models faster.
             for library in folder.glob("deepmd/lib/libdeepmd_op_pt*"):
                 library.unlink()

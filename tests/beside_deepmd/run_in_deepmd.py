@@ -40,21 +40,29 @@ def evaluate(path):
     tree = load_dp_model(str(path))["model"]
     array_model = ArrayModel.deserialize(tree)
     gives_forces = tree.get("fitting", {}).get("type", "ener").endswith("ener")
+    if None in tree.get("descriptor", {}).get("embeddings", {}).get("networks", ()):
+        gives_forces = False  # Only the array backend runs a model that has just its tables.
     if gives_forces:
         torch_model = torch_model_of(load_dp_model(str(path))["model"])
+    # Its array backend evaluates no model with a ZBL potential, whoever wrote the file.
+    is_bridged = any(part["type"] == "inner_potential" for part in tree.get("models", ()))
     results = {}
     for name, frame in frames.items():
         arguments = arguments_of(frame)
-        outputs = array_model.call(**arguments)
+        if gives_forces:
+            tensors = {key: torch.tensor(values) for key, values in arguments.items()}
+            tensors["coord"].requires_grad_()
+            outputs = {
+                key: values.detach().numpy() for key, values in torch_model(**tensors).items()
+            }
+            results[f"{name}/forces"] = outputs["force"][0]
+        if not is_bridged:
+            outputs = array_model.call(**arguments)
         key = next(
             (key for key in outputs if key.startswith("atom_") or key in TENSORS),
             "energy",  # A sum of models gives the atoms' energies under this name.
         )
         results[f"{name}/atom_values"] = outputs[key][0]
-        if gives_forces:
-            tensors = {key: torch.tensor(values) for key, values in arguments.items()}
-            tensors["coord"].requires_grad_()
-            results[f"{name}/forces"] = torch_model(**tensors)["force"][0].detach().numpy()
     np.savez(path.with_suffix(".out.npz"), **results)
 
 
@@ -62,11 +70,12 @@ def torch_model_of(tree):
     if tree["type"] == "spin_ener":
         return SpinEnergyModel.deserialize(tree).eval()
     descriptor = tree.get("models", [tree])[0]["descriptor"]
-    has_tables_by_type = descriptor["type"] == "se_e2_a" and "compress" in descriptor
-    if descriptor["type"] == "SeZM" or has_tables_by_type:
+    if descriptor["type"] == "SeZM":
         from deepmd.pt_expt.model import BaseModel
 
         return BaseModel.deserialize(tree).eval()
+    # Its tables need a library that is not installed here, so it runs the nets beside them.
+    descriptor.pop("compress", None)
     return TorchModel.deserialize(tree).eval()
 
 

@@ -153,7 +153,7 @@ class EdgeUpdate(nn.Module):
         super().__init__()
         self.description = update
         self.own = Layer(update.own, dtype)
-        self.product = optional(Layer, update.product, dtype)
+        self.product = optional(_without_bias, update.product, dtype)
         self.attention = optional(Heads, update.attention, dtype)
         self.norm = optional(LayerNorm, update.norm, dtype)
         self.direction_heads = optional(parameter, update.direction_heads, dtype)

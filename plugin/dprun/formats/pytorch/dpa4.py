@@ -19,7 +19,7 @@ _SHORT_LAYER = re.compile(r"(hidden_layers\.\d+)\.(matrix|bias)")
 
 
 def is_dpa4_model(options: Tree) -> bool:
-    """Tell from the `model` section of a training input whether it is of DPA-4."""
+    """Tell from a serialised model, or from a training input's, whether it is of DPA-4."""
     sections = [options, options.get("descriptor", {}), *options.get("models", ())]
     return any(
         is_dpa4(section.get("type")) or section.get("type") == ZBL_TYPE for section in sections

@@ -39,11 +39,12 @@ def read_serialised(path: Path) -> Any:
     input_form = read_metadata(path)["lower_input_kind"]
     text = read_extra(path, "model.json")
     options = json.loads(read_training_input(path) or "{}")
-    if is_dpa4_model(options):
-        return read_json(text, path) if text else compiled_dpa4_tree(path, options)
+    tree = read_json(text, path) if text else None
+    if is_dpa4_model(tree or options):
+        return tree or compiled_dpa4_tree(path, options)
     # The other forms have no slots, so they do not compute what the serialised model describes.
     if input_form != "nlist":
         raise CannotLiftError(f"it has the input form {input_form!r}")
-    if not text:
+    if tree is None:
         raise CannotLiftError("it carries no model.json")
-    return read_json(text, path)
+    return tree

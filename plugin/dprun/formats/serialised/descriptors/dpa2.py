@@ -171,8 +171,7 @@ class _LayerReader:
         convolution = None
         if self.has_convolution:
             factor = next(factors) if has_convolution_update else None
-            convolution = lift_dense(fields.take("proj_g1g2"), factor=factor)
-            require(not convolution.bias.any(), "the projection of its convolution has a bias")
+            convolution = _projection(fields.take("proj_g1g2"), factor)
         mixed = lift_dense(fields.take("linear1"), self.activation, next(factors))
         attention = None
         if self.has_node_attention:
@@ -206,7 +205,7 @@ class _LayerReader:
         self_layer = lift_dense(fields.take("linear2"), self.activation, next(factors))
         product = None
         if self.has_edge_product:
-            product = lift_dense(fields.take("proj_g1g1g2"), factor=next(factors))
+            product = _projection(fields.take("proj_g1g1g2"), next(factors))
         attention_output = None
         norm = None
         if self.has_edge_attention:
@@ -252,10 +251,16 @@ class _LayerReader:
         return keep, head_mix.weight[:, 0] * next(factors)
 
 
+def _projection(tree: Tree, factor: Array | None = None) -> Layer:
+    """Lift a layer that can change places with a sum or a switch only because it has no bias."""
+    layer = lift_dense(tree, factor=factor)
+    require(not layer.bias.any(), "a projection in its repformer has a bias")
+    return layer
+
+
 def _matrices_by_head(tree: Tree, n_heads: int) -> Array:
     """Split a matrix whose columns go through the heads fastest into [heads, inputs, outputs]."""
-    layer = lift_dense(tree)
-    require(not layer.bias.any(), "a projection of its attention has a bias")
+    layer = _projection(tree)
     return layer.weight.reshape(len(layer.weight), -1, n_heads).transpose(2, 0, 1)
 
 

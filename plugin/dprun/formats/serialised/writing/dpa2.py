@@ -181,7 +181,7 @@ def _edge_update(update: EdgeUpdate, trees: Trees) -> tuple[Tree, list[Array]]:
     layers = {"linear2": trees.linear(update.own)}
     factors = [trees.factors(update.own)]
     if update.product is not None:
-        layers["proj_g1g1g2"] = trees.linear(update.product)
+        layers["proj_g1g1g2"] = trees.matrix(update.product.weight)
         factors.append(trees.factors(update.product))
     if (heads := update.attention) is None:
         return layers, factors
