@@ -115,9 +115,9 @@ def floors_of(bench: Bench, file: Path, start: Start) -> float:
     return statistics.median(ratios)
 
 
-def comparison(ours: Timing, theirs: Timing, floors: float) -> list[str]:
-    """Return the entries of a row that follow the file."""
-    differences = [abs(a - b) for a, b in zip(ours.results, theirs.results, strict=True)]
+def comparison(ours: Timing, theirs: Timing, floors: float, forces: tuple[float, ...]) -> list[str]:
+    """Return the entries of a row that follow the file. `forces` are DeePMD-kit's for our file."""
+    differences = [abs(a - b) for a, b in zip(ours.results, forces, strict=True)]
     return [
         f"{ours.microseconds / 1e3:.2f}, {theirs.microseconds / 1e3:.1f}",
         f"{theirs.microseconds / ours.microseconds:.1f}",
@@ -147,4 +147,6 @@ def dpa(bench: Bench) -> None:
             floors = floors_of(bench, files[0], starts["dprun"])
             ours = timings.pop("dprun")
             fastest = min(timings, key=lambda suffix: timings[suffix].microseconds)
-            print_row([name, host, f"`{fastest}`", *comparison(ours, timings[fastest], floors)])
+            forces = timings.get(files[0].suffix, timings[fastest]).results
+            entries = comparison(ours, timings[fastest], floors, forces)
+            print_row([name, host, f"`{fastest}`", *entries])

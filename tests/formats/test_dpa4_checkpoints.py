@@ -3,6 +3,7 @@
 import pytest
 import torch
 from dprun import DeepPot, DprunError
+from dprun.formats.pytorch.compiled_numbers import modulations_in
 from support.cases import DPA4
 from support.structures import alloy, evaluate
 from support.tolerances import assert_agree
@@ -75,3 +76,43 @@ def test_spins_as_virtual_atoms_are_refused(state, tmp_path):
     state["model"]["_extra_state"]["model_params"]["spin"] = spin
     with pytest.raises(DprunError, match="scheme = 'deepspin'"):
         opened(state, tmp_path)
+
+
+VECTOR_CODE = """
+auto tmp1 = tmp0.tanh();
+auto tmp2 = static_cast<float>(0.25);
+auto tmp3 = at::vec::Vectorized<float>(tmp2);
+auto tmp4 = tmp3 * tmp1;
+auto tmp5 = static_cast<float>(1.0);
+auto tmp6 = at::vec::Vectorized<float>(tmp5);
+auto tmp7 = tmp4 + tmp6;
+auto tmp9 = tmp8 * tmp7;
+auto tmp11 = tmp10.tanh();
+auto tmp12 = tmp3 * tmp11;
+auto tmp13 = tmp9 + tmp12;
+"""
+SCALAR_CODE = """
+auto tmp1 = std::tanh(tmp0);
+auto tmp2 = static_cast<double>(0.5);
+auto tmp3 = double(tmp1 * tmp2);
+auto tmp4 = static_cast<double>(1.0);
+auto tmp5 = double(tmp3 + tmp4);
+auto tmp7 = double(tmp6 * tmp5);
+auto tmp9 = std::tanh(tmp8);
+auto tmp10 = static_cast<double>(2.5e-05);
+auto tmp11 = double(tmp10 * tmp9);
+auto tmp12 = double(tmp7 + tmp11);
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "found"),
+    [
+        (VECTOR_CODE, {(0.25, 0.25)}),
+        (SCALAR_CODE, {(0.5, 2.5e-5)}),
+        (SCALAR_CODE.replace("(1.0)", "(2.0)"), set()),
+    ],
+    ids=["one number for both", "two numbers", "another formula"],
+)
+def test_the_weights_that_a_compiler_writes_as_numbers_are_found(source, found):
+    assert modulations_in(source) == found

@@ -11,6 +11,7 @@ from typing import IO
 
 import torch
 from torch import Tensor
+from torch.utils import _pytree as pytree
 
 from ..._base.errors import ForeignCodeError
 from ...formats.archive import Archive
@@ -26,22 +27,30 @@ _CURRENT_DEVICE = -1
 
 
 def load_machine_code(path: Path, device: torch.device, inner: IO[bytes] | None = None) -> Runner:
-    """Load a `.pt2`, or with `inner` a further `.pt2` that came out of that file."""
-    from torch._inductor import aoti_load_package
+    """Load a `.pt2`, or with `inner` a further `.pt2` that came out of that file.
 
+    torch's `aoti_load_package` wraps the same loader, but imports its compiler: 2 s and 150 MB.
+    """
     with Archive(path, inner) as archive, tempfile.TemporaryDirectory() as folder:
         _require_fitting_machine(archive, device)
         copy = Path(folder, "model.pt2")
         archive.rewrite(copy, _with_our_ops)
         index = _CURRENT_DEVICE if device.index is None else device.index
         try:
-            runner: Runner = aoti_load_package(str(copy), device_index=index)
+            loader = torch._C._aoti.AOTIModelPackageLoader(str(copy), "model", False, 1, index)
         except RuntimeError as error:
             raise ForeignCodeError(
                 f"its machine code does not load with torch {torch.__version__} on this system "
                 f"({str(error).splitlines()[0]}). Install the torch that froze it"
             ) from error
-    return runner
+    _, output_layout = map(pytree.treespec_loads, loader.get_call_spec())
+
+    def run(*inputs: object) -> dict[str, Tensor]:
+        tensors = [each for each in pytree.tree_leaves(inputs) if isinstance(each, Tensor)]
+        outputs: dict[str, Tensor] = pytree.tree_unflatten(loader.boxed_run(tensors), output_layout)
+        return outputs
+
+    return run
 
 
 def _with_our_ops(name: str, content: bytes) -> bytes:

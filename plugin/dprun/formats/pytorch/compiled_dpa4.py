@@ -22,6 +22,7 @@ from ..serialised.dpa4.descriptor import VERSIONS
 from ..serialised.dpa4.fitting import FITTING_TYPES
 from ..serialised.dpa4.options import Options
 from ..trees import Tree
+from .compiled_numbers import modulations_in
 from .dpa4 import descriptor_config, dpa4_tree, with_short_bridging
 
 _CONSTANT = re.compile(
@@ -34,12 +35,6 @@ _CONSTANT = re.compile(
     r"\S+\.type = .*\s*"
     r"\S+\.shape = \{(?P<shape>[\d, ]*)\};\s*"
     r"\S+\.stride = \{(?P<stride>[\d, ]*)\};"
-)
-# The code of embedding * (1 + a * tanh(scales)) + b * tanh(shifts), with the numbers a and b.
-_TANH_TIMES = r"tanh\(\w*\);\s*auto \w+ = static_cast<\w+>\(([-+.e\d]+)\);"
-_SEED_STRENGTHS = re.compile(
-    rf"{_TANH_TIMES}(?:\s*auto .*){{1,2}}\s*auto \w+ = static_cast<\w+>\(1\.0\);"
-    rf"(?:\s*auto .*){{1,12}}{_TANH_TIMES}"
 )
 _STRENGTH_NAMES = ("film_scale_strength_log", "film_shift_strength_log")
 
@@ -133,10 +128,10 @@ def _blob(library: bytes) -> bytes:
 def _seed_strengths(kernels: str, has_seed: bool) -> dict[str, float]:
     if not has_seed:
         return {}
-    found = set(_SEED_STRENGTHS.findall(kernels))
+    found = modulations_in(kernels)
     if len(found) != 1:
         raise _lost(" and ".join(_STRENGTH_NAMES))
-    return dict(zip(_STRENGTH_NAMES, map(float, found.pop()), strict=True))
+    return dict(zip(_STRENGTH_NAMES, found.pop(), strict=True))
 
 
 def _named_parameters(
