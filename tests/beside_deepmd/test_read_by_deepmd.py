@@ -4,7 +4,7 @@ import dprun.torch
 import numpy as np
 import pytest
 from kinds.kind_cases import kind_cases
-from public.saved_cases import INEXPRESSIBLE, convert, precision_kept, shake
+from saving.saved_cases import INEXPRESSIBLE, convert, precision_kept, shake
 from support.cases import cases
 from support.tolerances import assert_agree
 

@@ -5,7 +5,7 @@ from dprun import DeepEval, DprunError
 from dprun._saving.checked import save_checked
 from dprun.formats import ModelFile
 from kind_cases import fixture, frame_of, kind_cases, results_of, with_spins
-from public.saved_cases import INEXPRESSIBLE, convert
+from saving.saved_cases import INEXPRESSIBLE, convert
 from support.structures import alloy
 from support.tolerances import assert_agree
 

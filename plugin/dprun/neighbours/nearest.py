@@ -116,12 +116,12 @@ class Nearest:
         return self._map(lambda values, empty: xp.concat([xp.full_like(values[:1], empty), values]))
 
     def with_ties_settled(self) -> Self:
-        """Return the rows with equal distances in order of x, y and z, as in the fused engine.
+        """Sort the rows, with equal distances in order of x, y and z, as in the fused engine.
 
         The result then does not depend on the order of the atoms.
         """
         squared = self._squared_distances()
-        if not ((squared[:, 1:] == squared[:, :-1]) & (self.atoms[:, 1:] >= 0)).any():
+        if ((squared[:, :-1] < squared[:, 1:]) | (self.atoms[:, 1:] < 0)).all():
             return self
         settled = self
         for axis in (2, 1, 0):  # The sorts are stable, so the last one counts most.

@@ -10,7 +10,7 @@ from ase import Atoms
 from ase.data import chemical_symbols
 from dprun import DeepPot, DprunError, DprunWarning
 from dprun.formats import ModelFile
-from public.saved_cases import INEXPRESSIBLE, convert, precision_kept, shake
+from saving.saved_cases import INEXPRESSIBLE, convert, precision_kept, shake
 from support.cases import ATTENTION, DPA3, FIXTURES, cases, long_if
 from support.models import KINDS, Maker
 from support.structures import EXAMPLE, alloy, evaluate, only
