@@ -111,4 +111,4 @@ def test_ranks_agree(path, engine, atoms, ranks, lmp):
     run = "velocity all create 600 1\nfix 1 all nve\nrun 3"
     got = lmp.evaluate(atoms, style(path, f"engine {engine}"), ranks=ranks, then=run)
     assert f"{engine} engine" in lmp.output
-    assert_agree(got, evaluate(DeepPot(path), lmp.last_structure()), "rounding")
+    assert_agree(got, evaluate(DeepPot(path, engine=engine), lmp.last_structure()), "rounding")

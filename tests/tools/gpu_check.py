@@ -22,7 +22,7 @@ from dprun.engines.native.engine import open_cuda, open_native
 from dprun.formats.serialised.lift import lift_serialised
 from dprun.neighbours.halo import Halo
 from support import gpu_arrays
-from support.cases import DPA3, FIXTURES, cases
+from support.cases import DPA3, DPA4, FIXTURES, cases
 from support.models import KINDS, Maker
 from support.neighbours import pairs_by_brute_force, random_frame
 from support.requests import crystal, quantities
@@ -168,8 +168,8 @@ def torch_checks():
     yield "neighbour lists in torch", partial(check_lists, device)
     if device != "cpu":
         yield "torch's tensors on the GPU", partial(check_arrays_of, "torch")
-    (case,) = [case for case in cases("dpa", ".pt", shared=False) if case.path == DPA3]
-    for engine in ("fused", "reference"):
+    chosen = [case for case in cases("dpa", ".pt", shared=False) if case.path in (DPA3, DPA4)]
+    for case, engine in product(chosen, ("fused", "reference")):
         yield f"the {engine} engine on {case}", partial(check_fixture, case, engine)
 
 
