@@ -41,7 +41,7 @@ class TypedFunction:
     def of(cls, function: Function, type_inputs: Array | None, gate: Gate | None) -> Self:
         """Take arrays over pairs that are in the order of `type_pairs.py`."""
         if gate is not None and type_inputs is None:
-            return cls(function, PairNet.of_gate(gate, gate.values), is_stripped=True)
+            return cls(function, PairNet.of_gate(gate), is_stripped=True)
         if gate is None and type_inputs is not None:
             network = net_for(function, "descriptor")
             return cls(function, PairNet.of_inputs(network, type_inputs), is_stripped=False)

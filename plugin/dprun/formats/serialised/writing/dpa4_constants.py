@@ -7,6 +7,7 @@ of them, each with all the degrees of one order, for the orders 0, -1, 1, -2, 2 
 import numpy as np
 
 from ...._base.arrays import Array
+from ....description.dpa4.harmonics import degrees_of_components
 from ...trees import Tree
 from ..dpa4.descriptor import VERSIONS
 from ..dpa4.options import Options
@@ -14,7 +15,7 @@ from ..dpa4.options import Options
 
 def constants(options: Options, weight_names: list[str], precision: str) -> Tree:
     """Return the arrays by name, for a descriptor that has weights of these names."""
-    degrees = _degrees_of_components(options.degrees[0])[1:]
+    degrees = np.array(degrees_of_components(options.degrees[0]))[1:]
     signs = np.array([1.0, 1.0, -1.0])
     arrays = {
         "version_tensor": np.array(VERSIONS[0]),
@@ -48,7 +49,7 @@ def constants(options: Options, weight_names: list[str], precision: str) -> Tree
 def _of_module(module: str, options: Options, degree: int, order: int, precision: str) -> Tree:
     """Return the constants of one module, whose kind its name tells."""
     kind = module.rstrip(".0123456789").rpartition(".")[2]
-    degrees = _degrees_of_components(degree)
+    degrees = np.array(degrees_of_components(degree))
     runs = _runs(degree, order)
     match kind:
         case "pre_so2_norm" | "post_so2_norm" | "pre_ffn_norms" | "post_ffn_norms":
@@ -69,11 +70,6 @@ def _of_module(module: str, options: Options, degree: int, order: int, precision
         case "radial_degree_mixer":
             return _of_mixer(runs)
     return {}
-
-
-def _degrees_of_components(top_degree: int) -> Array:
-    degrees = np.arange(top_degree + 1)
-    return np.repeat(degrees, 2 * degrees + 1)
 
 
 def _runs(degree: int, order: int) -> list[Array]:

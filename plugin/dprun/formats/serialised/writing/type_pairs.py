@@ -73,8 +73,9 @@ class PairNet:
         )
 
     @classmethod
-    def of_gate(cls, gate: Gate, values: Array) -> Self:
+    def of_gate(cls, gate: Gate) -> Self:
         """Return a network that gives the values of a gate, [types, types, channels]."""
+        values = gate.values
         if gate.origin is not None:
             network = gate.origin.network
             rows = gate.origin.embedding
