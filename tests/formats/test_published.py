@@ -70,6 +70,7 @@ def dprun(*words, status=0):
 
 def test_a_model_is_fetched_once(hub, tmp_path):
     assert json.loads(dprun("models", "--json")) == dict.fromkeys([*MODELS, NAME])
+    assert dict(map(str.split, dprun("models").splitlines())) == dict.fromkeys([*MODELS, NAME], "-")
     path = dprun("models", "fetch", NAME.upper()).strip()
     assert json.loads(dprun("models", "--json"))[NAME] == path
     assert n_downloads(hub) == 1

@@ -70,9 +70,10 @@ def show(facts: dict[str, Any], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(facts, indent=1))
         return
+    width = max([_NAME_WIDTH, *(len(name) + 2 for name in facts)])
     for name, value in facts.items():
         title = name.replace("_", " ")
-        click.echo(f"{title:{_NAME_WIDTH}}{plain(_as_text(value))}")
+        click.echo(f"{title:{width}}{plain(_as_text(value))}")
 
 
 def _as_text(value: Any) -> str:
