@@ -8,13 +8,11 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
 
 import numpy as np
 import pytest
 from ase.io import read, write
 from dprun import DP
-from dprun._base.files import holding_signals
 from support.cases import FIXTURES
 from support.lammps_runs import EXECUTABLES, style
 from support.models import Maker
@@ -128,11 +126,6 @@ def test_a_stopped_command_keeps_the_old_output(stop, status, drafts_left, start
     finish(process, status)
     assert (tmp_path / "out.xyz").read_text() == "precious"
     assert len(list(tmp_path.glob(".dprun-*"))) == drafts_left
-
-
-def test_ctrl_c_outlives_code_that_would_swallow_it():
-    with pytest.raises(KeyboardInterrupt), holding_signals(), suppress(KeyboardInterrupt):
-        signal.raise_signal(signal.SIGINT)
 
 
 @pytest.mark.parametrize("name", ["out.xyz", "out.traj", "out.db"])

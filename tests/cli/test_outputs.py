@@ -3,8 +3,10 @@
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
 import ase.db
+import ase.io.extxyz
 import numpy as np
 import pytest
 from ase.calculators.singlepoint import SinglePointCalculator
@@ -94,3 +96,44 @@ def test_a_signal_leaves_the_old_output_and_nothing_else(number, tmp_path):
     assert process.returncode == -number
     assert {path.name for path in tmp_path.iterdir()} == {"in.xyz", "out.xyz"}
     assert (tmp_path / "out.xyz").read_text() == "old"
+
+
+@pytest.mark.parametrize("n_frames", [1, 2000], ids=["after the last frame is read", "early"])
+def test_a_ctrl_c_that_a_library_drops(n_frames, command, tmp_path, monkeypatch):
+    """It comes while ASE writes the first frame, where numpy drops some."""
+    write(tmp_path / "in.xyz", alloy())
+    (tmp_path / "in.xyz").write_text(n_frames * (tmp_path / "in.xyz").read_text())
+    (tmp_path / "out.xyz").write_text("old")
+    written = []
+
+    def write_and_drop_a_ctrl_c(file, frames):
+        if not written:
+            with suppress(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGINT)
+        ase.io.extxyz.write_extxyz(file, frames)
+        written.extend(frames)
+
+    monkeypatch.setattr("dprun.cli.datasets.writers.write_extxyz", write_and_drop_a_ctrl_c)
+    assert "Aborted" in command("eval", EXAMPLE, "in.xyz", "-o", "out.xyz", status=1)
+    assert len(written) <= (n_frames + 1) // 2
+    assert (tmp_path / "out.xyz").read_text() == "old"
+    assert {path.name for path in tmp_path.iterdir()} == {"in.xyz", "out.xyz"}
+
+    command("info", EXAMPLE)  # The next command of a process is not stopped.
+
+
+def test_a_ctrl_c_is_not_taken_for_a_bad_file(command, tmp_path, monkeypatch):
+    """numpy puts its own error in the place of one that comes while it parses a number."""
+
+    def parse_and_replace_a_ctrl_c(comment):
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            raise ValueError("invalid literal") from None
+
+    write(tmp_path / "in.xyz", alloy())
+    parser = "dprun.cli.datasets.readers.xyz.key_val_str_to_dict"
+    monkeypatch.setattr(parser, parse_and_replace_a_ctrl_c)
+    output = command("eval", EXAMPLE, "in.xyz", "-o", "out.xyz", status=1)
+    assert "Aborted" in output
+    assert "cannot read" not in output

@@ -1,1 +1,1 @@
-"""The base that every other part uses: errors, options, limits, files, arrays and devices."""
+"""The base of every other part: errors, options, limits, files, signals, arrays and devices."""

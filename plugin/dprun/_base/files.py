@@ -5,18 +5,16 @@ import os
 import shutil
 import signal
 import tempfile
-import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from .errors import DprunError, InputError
+from .signals import ENDING_SIGNALS, heed_ctrl_c, may_set_handlers
 
 PathLike = str | os.PathLike[str]
 
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
-# The signals with which batch queues and closed terminals end a job.
-_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGXCPU, signal.SIGUSR1, signal.SIGUSR2)
 
 _scratch_folders: dict[str, int] = {}
 """The scratch folders that exist, each with the id of the process that made it."""
@@ -66,6 +64,7 @@ def written_whole(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[P
         yield draft
         with draft.open("rb") as file:
             os.fsync(file.fileno())  # A network disk may not say before this that it is full.
+        heed_ctrl_c()
         draft.replace(target)
 
 
@@ -98,51 +97,10 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
             _swap_handlers(_remove_scratch_and_end, signal.SIG_DFL)
 
 
-@contextmanager
-def noting_signals(on_signal: Callable[[], None]) -> Iterator[list[int]]:
-    """Yield a list that gets the first signal that would end the process, Ctrl-C included.
-
-    The block is told through `on_signal`, and can then finish its files. A second signal acts as
-    usual.
-    """
-    received: list[int] = []
-    usual: dict[int, signal._HANDLER] = {}
-
-    def restore() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
-
-    def note(number: int, _: object) -> None:
-        restore()
-        received.append(number)
-        on_signal()
-
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, *_ENDING_SIGNALS):
-            if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
-                usual[number] = signal.signal(number, note)
-    try:
-        yield received
-    finally:
-        restore()
-
-
-@contextmanager
-def holding_signals() -> Iterator[None]:
-    """Let a signal act only after the block, for code that could lose a KeyboardInterrupt."""
-    received: list[int] = []
-    try:
-        with noting_signals(lambda: None) as received:
-            yield
-    finally:
-        if received:
-            signal.raise_signal(received[0])
-
-
 def _swap_handlers(old: "signal._HANDLER", new: "signal._HANDLER") -> None:
-    if threading.current_thread() is not threading.main_thread():  # No other may set a handler.
+    if not may_set_handlers():
         return
-    for number in _ENDING_SIGNALS:
+    for number in ENDING_SIGNALS:
         if signal.getsignal(number) == old:
             signal.signal(number, new)
 

@@ -10,6 +10,7 @@ import click
 
 from .. import __version__
 from .._base.errors import DprunError
+from .._base.signals import remembering_ctrl_c
 from .._base.text import plain, plain_lines
 from .bench import bench
 from .check import check
@@ -34,7 +35,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with remembering_ctrl_c():
+                return super().invoke(ctx)
         except BrokenPipeError:  # click ends quietly on this one, as after `| head`.
             raise
         except (DprunError, OSError) as error:

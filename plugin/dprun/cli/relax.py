@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .._base.errors import DprunError, InputError
-from .._base.files import check_output, naming_disk_errors, noting_signals
+from .._base.files import check_output, naming_disk_errors
+from .._base.signals import noting_signals
 from .._base.text import plain
 from .common import EXISTING, MODEL, OUTPUT, engine_options
 from .structure_options import StructureCommand, structure_options
@@ -77,9 +78,8 @@ def relax(
             starts = _until_an_error(_starts(pot, samples, file), errors)
             frames = map(_with_outcome, lockstep.outcomes(starts))
             first = next(frames, None)
-            if (
-                first is not None
-            ):  # Until there is something to put in its place, an old file stays.
+            # Until there is something to put in its place, an old file stays.
+            if first is not None:
                 output.resolve().unlink(missing_ok=True)
                 write(chain([first], frames), output)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from ..._base.errors import DprunError, InputError
+from ..._base.signals import heed_ctrl_c
 from ..._base.text import plain
 from ...description.info import Spins
 from .cuts import CutShortError
@@ -86,6 +87,7 @@ class Reader:
         count = 0
         try:
             for sample in samples:
+                heed_ctrl_c()
                 yield naming.for_the_model(sample.with_labels(self._labels))
                 count += 1
         except DprunError:

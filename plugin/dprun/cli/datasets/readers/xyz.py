@@ -11,7 +11,6 @@ import numpy as np
 from ase.io import read
 from ase.io.extxyz import key_val_str_to_dict
 
-from ...._base.files import holding_signals
 from ...._base.reading import open_text
 from ..cuts import check_last_number
 from ..elements import Structure
@@ -88,8 +87,7 @@ def _parse_comment(comment: str) -> dict[str, Any]:
     """Return the keys of a comment line, spelled as ASE knows them. Properties is always one."""
     keys: dict[str, Any] = {}
     if "=" in comment:
-        with holding_signals():  # numpy drops a Ctrl-C while it fails to parse an integer.
-            keys = key_val_str_to_dict(comment)
+        keys = key_val_str_to_dict(comment)
     elif comment:
         keys["comment"] = comment
     # ASE gives the value True to each word of free text, which would pass for a label of 1.
