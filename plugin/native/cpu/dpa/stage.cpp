@@ -15,6 +15,11 @@ constexpr int kBlockAtoms = 48;
 
 // The next unit is fetched in the first half of this one, so that the last lines have time to come.
 constexpr int kHaste = 2;
+static_assert(sizeof(CacheLine) == kCacheLineBytes);
+
+// These are the places of a sum's further results.
+constexpr int kTotal = 1;
+constexpr int kTally = 2;
 
 using Sizes = std::vector<int>;
 
@@ -51,6 +56,13 @@ void copy(const MatrixKernels<T>& kernels, const Matrix<T>& from, const Matrix<T
       }
     }
   }
+}
+
+// Tells whether an instruction needs the values that one of its operands has before it.
+template <class T>
+bool is_read(const Instruction<T>& instruction, int operand) {
+  const bool is_tally = instruction.operation == Operation::sum && operand == kTally;
+  return operand >= instruction.n_results || instruction.adds || is_tally;
 }
 
 // Returns the multiplications during which an instruction can fetch ahead.
@@ -118,8 +130,7 @@ class Stage<T>::Call {
         const int columns = size_of(place.columns, sizes_);
         if (place.kind != PlaceKind::scratch) {
           check_array(place, rows, columns);
-          const bool is_result = &operand < instruction.operands.data() + instruction.n_results;
-          if (!is_result || instruction.adds) note_stream(place);
+          if (is_read(instruction, int(&operand - instruction.operands.data()))) note_stream(place);
           continue;
         }
         size_t& size = with_room(slot_sizes, place.number + 1)[place.number];
@@ -168,7 +179,8 @@ class Stage<T>::Call {
   void look_ahead(int atom, int edge) {
     const bool takes_edges = stage_.unit_ >= kFixedSymbols;
     const bool is_last_edge = !takes_edges || edge + 1 == sizes_[stage_.unit_];
-    size_t n_lines = 0;
+    CacheLines* end = with_room(lines_, streams_.size());
+    ptrdiff_t n_lines = 0;
     for (const Place* place : streams_) {
       const Slab<T>& slab = work_.arrays[place->number];
       int next_atom = atom + 1;
@@ -184,12 +196,11 @@ class Stage<T>::Call {
       if (next_atom == work_.end_atom || rows == 0) continue;
 
       const T* first = slab.data + (ptrdiff_t(next_atom) * slab.rows + first_row) * slab.stride;
-      const size_t count = rows * slab.stride / kLine;
-      const void** lines = with_room(lines_, n_lines + count) + n_lines;
-      for (size_t line = 0; line < count; ++line) lines[line] = first + line * kLine;
-      n_lines += count;
+      *end = {reinterpret_cast<const CacheLine*>(first), rows * slab.stride / kLine};
+      n_lines += end->count;
+      ++end;
     }
-    lookahead_ = {lines_.data(), lines_.data() + n_lines, float(kHaste * n_lines / work_of_unit_)};
+    lookahead_ = {lines_.data(), end, float(kHaste * n_lines / work_of_unit_)};
   }
 
   void locate_operands(int atom) {
@@ -243,6 +254,8 @@ class Stage<T>::Call {
         sum.n_terms = int(instruction.terms.size());
         sum.terms = instruction.terms.data();
         sum.factors = inputs;
+        sum.total = instruction.n_results > kTotal ? results + kTotal : nullptr;
+        sum.tally = instruction.n_results > kTally ? results + kTally : nullptr;
         return kernels.sum(sum, result, instruction.adds);
       }
       case Operation::product:
@@ -283,7 +296,7 @@ class Stage<T>::Call {
   std::vector<Matrix<T>> matrices_;  // the operands of all instructions, in order
   std::vector<std::pair<Matrix<T>*, ptrdiff_t>> moving_;  // those that move on with each edge
   std::vector<const Place*> streams_;  // the arrays in which each unit has a part of its own
-  std::vector<const void*> lines_;
+  std::vector<CacheLines> lines_;
   Lookahead lookahead_ = {};
   double work_of_unit_ = 1;  // that of the kernels which fetch ahead
   std::map<const Instruction<T>*, typename EmbeddingTables<T>::Readers> readers_;

@@ -2,15 +2,20 @@
 
 from collections import Counter
 
-from .graph import Stage, Term, Value
+from .graph import Stage, Term, Value, constant
 from .instructions import SumDetails
 
 # Each factor of a term is loaded again in the derivative by each of the others.
 _MOST_FACTORS = 4
+# With fewer outputs for each input, joining a layer to the next saves too little.
+_LEAST_SPREAD = 4
 
 
 def fuse(stage: Stage) -> None:
-    """Merge sums into sums, and sums of a product and plain matrices into that product."""
+    """Merge sums into sums, and sums of a product and plain matrices into that product.
+
+    Two products with constant weights become one where that is cheaper.
+    """
     live = stage.live_values()
     uses = Counter(used for value in live for used in value.inputs)
     for value in live:
@@ -20,6 +25,9 @@ def fuse(stage: Stage) -> None:
             counts = tuple((coefficient, len(factors)) for coefficient, factors in terms)
             value.details = value.details._replace(terms=counts)
             _merge_into_product(value, uses)
+    for value in live:
+        if value.kind == "product":
+            _join_weights(value)
 
 
 def _expanded(term: Term, user: SumDetails, uses: Counter[Value]) -> list[Term]:
@@ -55,3 +63,18 @@ def _merge_into_product(value: Value, uses: Counter[Value]) -> None:
             value.inputs = (*product.inputs, *addends)
             value.details = None
             return
+
+
+def _join_weights(product: Value) -> None:
+    """Turn (x @ first + bias) @ second into one product, if `first` only spreads a few numbers."""
+    inner, second, *addends = product.inputs
+    if inner.kind != "product":
+        return
+    x, first, *biases = inner.inputs
+    if any(matrix.kind != "constant" for matrix in (first, second, *biases)):
+        return
+    is_spreading = first.columns.factor >= _LEAST_SPREAD * first.rows.factor
+    if is_spreading and all(bias.columns == first.columns for bias in biases):
+        weights = second.details.astype(float)
+        joined = [constant(matrix.details @ weights) for matrix in (first, *biases)]
+        product.inputs = (x, *joined, *addends)

@@ -67,7 +67,7 @@ class Instruction(NamedTuple):
 
     | operation | inputs | results |
     | --- | --- | --- |
-    | sum | the factors | the sum |
+    | sum | the factors | the sum, perhaps its total, and then perhaps a tally: see tallies.py |
     | product | a, b, and any addends | a @ b plus the addends |
     | function | x | its values, and perhaps their slopes |
     | softmax | logits, and perhaps a further row of them | the softmax of each column |

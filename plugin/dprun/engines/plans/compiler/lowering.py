@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ...._base import arrays
 from .graph import VIEWS, Array, Stage, Value
 from .instructions import ONE, Instruction, Length, Operand, Place, PlaceKind, SumDetails
+from .tallies import with_tallies
 
 # No instruction set has more values in a vector.
 _MOST_LANES = 16
@@ -22,7 +23,7 @@ class Code(NamedTuple):
 
 def lower(stage: Stage) -> Code:
     lowering = _Lowering(stage.live_values())
-    instructions = _with_shared_slots(lowering.instructions)
+    instructions = _with_shared_slots(with_tallies(lowering.instructions))
     return Code(instructions, lowering.constants, list(lowering.arrays))
 
 

@@ -66,8 +66,8 @@ class _Flow:
 
         self._inner = inner = Rows(builder, descriptor.angle_environment)
         self._inner_weights = (inner.switch * descriptor.angle_normaliser**-0.25).T
-        self._units = inner.edges.vectors * ops.reciprocal(inner.distances + COSINE_NUDGE)
-        self._by_edge = (self._units * ((1 - COSINE_NUDGE) / math.sqrt(math.pi))).T
+        units = inner.edges.vectors * ops.reciprocal(inner.distances + COSINE_NUDGE)
+        self._all_cosines = (units * ((1 - COSINE_NUDGE) / math.sqrt(math.pi))).T @ units
         self._angles: Later | None = None  # None stands for their first features.
         self._waits = False
 
@@ -131,7 +131,7 @@ class _Flow:
         of_sums = self._terms(flow.from_angles, seen)
 
         self._builder.begin(self._inner.edges.count)
-        self._cosines = (self._by_edge.own_row() @ self._units).T
+        self._cosines = self._all_cosines.own_row().T
         angles = None if self._angles is None else self._angles()
         if update is not None and of_update is not None:
             before = angles

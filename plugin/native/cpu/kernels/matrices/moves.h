@@ -62,11 +62,16 @@ void transpose_matrix(const Matrix<T>& from_at, const Matrix<T>& to_at) {
 DPRUN_INLINE void fetch_ahead(Lookahead& lookahead, int work) {
   constexpr int kForReading = 0;
   constexpr int kIntoL2 = 2;
-  const void* const* next = lookahead.next;
-  const ptrdiff_t due = 1 + ptrdiff_t(float(work) * lookahead.lines_per_work);
-  const void* const* const end = due < lookahead.end - next ? next + due : lookahead.end;
-  while (next != end) __builtin_prefetch(*next++, kForReading, kIntoL2);
-  lookahead.next = next;
+  if (lookahead.next == lookahead.end) return;
+  ptrdiff_t due = 1 + ptrdiff_t(float(work) * lookahead.lines_per_work);
+  for (; lookahead.next != lookahead.end; ++lookahead.next) {
+    const CacheLines lines = *lookahead.next;
+    const ptrdiff_t count = due < lines.count ? due : lines.count;
+    for (ptrdiff_t k = 0; k < count; ++k) __builtin_prefetch(lines.first + k, kForReading, kIntoL2);
+    *lookahead.next = {lines.first + count, lines.count - count};
+    due -= count;
+    if (due == 0) return;
+  }
 }
 
 template <class T>

@@ -66,6 +66,22 @@ DPRUN_INLINE void multiply_corner(const Product<T>& product, int row, int column
   }
 }
 
+// Computes the corners of a panel from one row up to another. Their height is at most Rows.
+template <int Rows, int Vectors, class T>
+void multiply_corners(const Product<T>& product, int row, int end_row, int height, int column,
+                      const Matrix<T>& result, bool adds) {
+  if constexpr (Rows > 1) {
+    if (height < Rows) {
+      return multiply_corners<Rows - 1, Vectors>(product, row, end_row, height, column, result,
+                                                 adds);
+    }
+  }
+  for (; row < end_row; row += Rows) {
+    fetch_ahead(*product.lookahead, Rows * Vectors * kLanes<T> * product.a.columns);
+    multiply_corner<Rows, Vectors>(product, row, column, result, adds);
+  }
+}
+
 // Computes a panel of the result that is `width` vectors wide, which is at most Vectors.
 template <int Vectors, class T>
 void multiply_panel(const Product<T>& product, int column, int width, const Matrix<T>& result,
@@ -75,10 +91,15 @@ void multiply_panel(const Product<T>& product, int column, int width, const Matr
   }
   // Each row needs a register for its address, which allows no more than 8.
   constexpr int kRows = kAccumulators / Vectors < 8 ? kAccumulators / Vectors : 8;
-  in_runs<kRows>(0, result.rows, [&](int row, auto rows) {
-    fetch_ahead(*product.lookahead, rows * Vectors * kLanes<T> * product.a.columns);
-    multiply_corner<rows, Vectors>(product, row, column, result, adds);
-  });
+  const int n_corners = (result.rows + kRows - 1) / kRows;
+  if (n_corners == 0) return;
+  // A low corner is slow, so their heights differ by at most one. The higher ones come first.
+  const int height = result.rows / n_corners;
+  const int middle = result.rows % n_corners * (height + 1);
+  if (middle > 0) {
+    multiply_corners<kRows, Vectors>(product, 0, middle, height + 1, column, result, adds);
+  }
+  multiply_corners<kRows, Vectors>(product, middle, result.rows, height, column, result, adds);
 }
 
 // The panels are made about equally wide, since a narrow one is slow.

@@ -143,10 +143,22 @@ void sum_over_columns(const Sum<T>& sum, const Matrix<T>& result, bool adds) {
 }
 
 template <class T>
+void fill_total_and_tally(const Sum<T>& sum, const Matrix<T>& result) {
+  if (!sum.total) return;
+  const SumTerm<T> as_it_is = {1, 1};
+  Sum<T> of_result = sum;
+  of_result.terms = &as_it_is;
+  of_result.factors = &result;
+  sum_over_rows(of_result, *sum.total, /*adds=*/false);
+  if (sum.tally) sum_values(of_result, *sum.tally, /*adds=*/true);
+}
+
+template <class T>
 void sum_matrices(const Sum<T>& sum, const Matrix<T>& result, bool adds) {
   switch (sum.reduction) {
     case Reduction::none:
-      return sum_values(sum, result, adds);
+      sum_values(sum, result, adds);
+      return fill_total_and_tally(sum, result);
     case Reduction::over_rows:
       return sum_over_rows(sum, result, adds);
     case Reduction::over_columns:

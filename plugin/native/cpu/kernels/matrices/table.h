@@ -40,12 +40,23 @@ struct Sum {
   int n_terms;
   const SumTerm<T>* terms;
   const Matrix<T>* factors;  // those of all terms, in order
+
+  // Only a single term that is stored with no reduction may have these. A tally needs a total.
+  const Matrix<T>* total;  // gets the sum of the result's rows
+  const Matrix<T>* tally;  // has the result added to it
 };
 
-// These are cache lines that will soon be needed. Kernels with much work fetch some as they go.
+using CacheLine = char[64];
+
+struct CacheLines {
+  const CacheLine* first;
+  ptrdiff_t count;
+};
+
+// This is memory that will soon be needed. Kernels with much work fetch some of it as they go.
 struct Lookahead {
-  const void* const* next;
-  const void* const* end;
+  CacheLines* next;
+  CacheLines* end;
   float lines_per_work;  // The unit of work is a multiplication of two values.
 };
 

@@ -116,6 +116,29 @@ void store_panel(const Sum<T>& sum, int column, const Matrix<T>& result, bool ad
   }
 }
 
+// Stores a single term, and fills its total and any tally while its values are in registers.
+template <int Width, bool HasTally, class T>
+void store_panel_and_total(const Sum<T>& sum, int column, const Matrix<T>& result) {
+  const Matrix<T> target = result;
+  const Matrix<T> tally = HasTally ? *sum.tally : Matrix<T>{};
+  Vec<T> totals[Width] = {};
+  PanelTerm<Width, T>(*sum.terms, sum.factors, column)
+      .each_row(sum.rows, [=, &totals](int row, const Vec<T>* values) {
+        DPRUN_UNROLL
+        for (int k = 0; k < Width; ++k) {
+          const ptrdiff_t in_row = ptrdiff_t(column) + k * kLanes<T>;
+          store(target.data + row * target.row_stride + in_row, values[k]);
+          totals[k] += values[k];
+          if (HasTally) {
+            T* const at = tally.data + row * tally.row_stride + in_row;
+            store(at, load(at) + values[k]);
+          }
+        }
+      });
+  DPRUN_UNROLL
+  for (int k = 0; k < Width; ++k) store(sum.total->data + column + k * kLanes<T>, totals[k]);
+}
+
 template <int Width, class T>
 void sum_panel_over_rows(const Sum<T>& sum, int column, const Matrix<T>& result, bool adds) {
   Vec<T> totals[Width] = {};
@@ -160,6 +183,8 @@ void sum_in_the_best_way(const Sum<T>& sum, const Matrix<T>& result, bool adds) 
     const int column = vector * kLanes<T>;
     switch (sum.reduction) {
       case Reduction::none:
+        if (sum.tally) return store_panel_and_total<width, true>(sum, column, result);
+        if (sum.total) return store_panel_and_total<width, false>(sum, column, result);
         return store_panel<width>(sum, column, result, adds);
       case Reduction::over_rows:
         return sum_panel_over_rows<width>(sum, column, result, adds);
