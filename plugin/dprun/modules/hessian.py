@@ -137,7 +137,10 @@ class _EdgeSum:
             grad(component.sum(), sources, retain_graph=True, materialize_grads=True)
             for component in by_vectors.unbind(-1)
         ]
-        of_left, of_right, rows = (torch.stack(each, -2) for each in zip(*derivatives, strict=True))
+        # In torch 2.9, the zeros for a source that is not used require a gradient.
+        of_left, of_right, rows = (
+            torch.stack(each, -2).detach() for each in zip(*derivatives, strict=True)
+        )
 
         both_at_once = of_left @ by_summands @ of_right.mT
         blocks = rows[self._rows, self._columns] + both_at_once + both_at_once.mT
@@ -214,7 +217,7 @@ class _FittingNet:
         def times_hessian(direction: Tensor) -> Tensor:
             return grad(self._by_z, self._change_of_z, direction, materialize_grads=True)[0]
 
-        products: Tensor = torch.vmap(times_hessian, in_dims=1)(jacobian)
+        products: Tensor = torch.vmap(times_hessian, in_dims=1)(jacobian).detach()
         return jacobian @ products.permute(1, 2, 0)
 
 

@@ -90,6 +90,10 @@ class Model(nn.Module):
         The arguments are the fields of `Inputs`. Both results can be differentiated by the
         parameters, as a training loss needs.
         """
+        if not torch.compiler.is_compiling() and torch.is_inference_mode_enabled():
+            # In that mode, torch 2.9 gives a gradient of zeros.
+            with torch.inference_mode(False), torch.no_grad():
+                return self.energy_and_forces(*(tensor.clone() for tensor in (positions, *others)))
 
         def total_energy(positions: Tensor) -> Tensor:
             energies: Tensor = self(positions, *others)

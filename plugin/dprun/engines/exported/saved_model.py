@@ -99,6 +99,11 @@ class SavedModelProgram(Program):
         try:
             outputs = self._model.call_lower(*one_frame)
         except tf.errors.OpError as error:
+            if "Cannot deserialize computation" in error.message:
+                raise DprunError(
+                    f"TensorFlow {tf.__version__} cannot read its code, as happens if it was saved "
+                    "with a later release. Upgrade TensorFlow"
+                ) from error
             raise DprunError(f"the model's own code fails: {error.message}") from error
 
         output = self.info.outputs[0]

@@ -54,7 +54,7 @@ class ReferenceProgram(LiftedProgram):
             return energies
         total = seeded_sum(energies, patch, centres)
         (gradient,) = torch.autograd.grad(total, vectors, materialize_grads=True)
-        sums.add(centres, nearest, gradient)
+        sums.add(centres, nearest, gradient.detach())
         return energies.detach()
 
     def _pass_messages(self, messenger: MessagePassing, patch: Patch, nearest: Nearest) -> Tensor:
