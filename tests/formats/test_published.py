@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from dprun import DP, DprunError
-from dprun._base.published import MODELS
+from dprun.formats.published import MODELS
 from support.cases import DPA2
 from support.lammps_runs import EXECUTABLES, style
 from support.structures import EXAMPLE, alloy
@@ -19,7 +19,7 @@ NAME = "Alloy-1.0"
 DIGEST = hashlib.sha256(DPA2.read_bytes()).hexdigest()
 # Each process of a test learns one more name as it starts.
 REGISTER = f"""
-from dprun._base.published import MODELS, Published
+from dprun.formats.published import MODELS, Published
 MODELS[{NAME!r}] = Published("tests/alloy", "alloy.pt", {DIGEST!r})
 """
 

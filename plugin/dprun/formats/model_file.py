@@ -20,10 +20,10 @@ from .._base.errors import (
 )
 from .._base.files import is_about_the_disk
 from .._base.forks import cached_property
-from .._base.published import path_of
 from ..description.model import Description
 from .archive import Archive
 from .detect import Format, detect
+from .published import path_of
 
 if TYPE_CHECKING:
     from .pytorch.checkpoint import Checkpoint

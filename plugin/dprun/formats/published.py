@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from .errors import DprunError, InputError
+from .._base.errors import DprunError, InputError
 
 
 class Published(NamedTuple):
