@@ -20,7 +20,7 @@ def may_set_handlers() -> bool:
 def remembering_ctrl_c() -> Iterator[None]:
     """End the block with a KeyboardInterrupt if a Ctrl-C comes, whatever becomes of the first one.
 
-    Any library may drop that or put another error in its place. numpy does so whenever it takes a
+    Any library may drop that or put another error in its place. numpy may do so while it takes a
     text from an array. A Ctrl-C that the program handles or ignores is left to the program.
     """
     global _ctrl_c_has_come
